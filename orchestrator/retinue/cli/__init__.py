@@ -1,0 +1,49 @@
+"""The `retinue` command. Like every front end, it uses only the public API."""
+
+import gc
+import os
+import sys
+from contextlib import ExitStack
+from importlib import import_module
+
+from retinue import Launcher, RetinueError, UsageError
+from retinue.cli import exits
+from retinue.cli.parser import parse
+from retinue.cli.text import complain
+
+
+def _defer_schemas() -> None:
+    """The MCP SDK defines hundreds of models, and a run uses a dozen. This saves 0.15 s and 6 MB.
+
+    It changes a default for the whole process, so the command does it and the library never does.
+    """
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+
+
+def main() -> None:
+    # Start-up makes many objects and next to no garbage. Collecting at the usual rate would add a tenth to its time.
+    gc.set_threshold(400_000)
+    arguments = parse(sys.argv[1:])
+    try:
+        with ExitStack() as stack:
+            if arguments.workers_needed:
+                # The first worker boots while this process does its own imports.
+                arguments.launcher = stack.enter_context(Launcher(head_start=True))
+            _defer_schemas()
+            module, _, function = arguments.command.partition(":")
+            code = getattr(import_module(f"retinue.cli.{module}"), function)(arguments)
+            if not isinstance(code, int):
+                code = import_module("retinue.cli.loop").run(code)
+        sys.stdout.flush()
+    except RetinueError as error:
+        complain(str(error))
+        code = exits.USAGE if isinstance(error, UsageError) else exits.FAILED
+    except KeyboardInterrupt:
+        code = exits.INTERRUPTED
+    except BrokenPipeError:
+        code = exits.FAILED
+    sys.stderr.flush()
+    # Everything of ours is closed. Tearing the interpreter down would only take time.
+    os._exit(code)

@@ -1,0 +1,7 @@
+"""Exit codes."""
+
+COMPLETED = 0
+FAILED = 1
+USAGE = 2
+DEGRADED = 3
+INTERRUPTED = 130

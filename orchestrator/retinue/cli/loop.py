@@ -1,0 +1,63 @@
+"""Runs a command on the event loop, until it ends or a signal ends it."""
+
+import signal
+from argparse import Namespace
+from collections.abc import Coroutine
+from typing import Any
+
+import anyio
+
+from retinue import Ask, Orchestrator, RunArguments
+from retinue.cli import exits
+
+
+def run(command: Coroutine[Any, Any, int]) -> int:
+    try:
+        return anyio.run(_until_signalled, command, backend_options={"use_uvloop": True})
+    except BaseExceptionGroup as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+
+
+async def _until_signalled(command: Coroutine[Any, Any, int]) -> int:
+    code = exits.INTERRUPTED
+    # nohup ignores SIGHUP for a reason.
+    wanted = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) is not signal.SIG_IGN]
+    with anyio.open_signal_receiver(signal.SIGINT, *wanted) as signals:
+
+        async def watch() -> None:
+            nonlocal code
+            code = 128 + await anext(signals)
+            group.cancel()
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(watch)
+            code = await command
+            group.cancel()
+    return code
+
+
+def orchestrator_for(arguments: Namespace, ask: Ask | None = None) -> Orchestrator:
+    workers = getattr(arguments, "workers", None)
+    return Orchestrator.from_config(arguments.config, workers=workers, ask=ask, launcher=arguments.launcher)
+
+
+def toolsets_in(arguments: Namespace) -> list[str] | None:
+    """An empty selection on the command line is the same as none."""
+    return arguments.toolsets if any(entry.replace(",", "").strip() for entry in arguments.toolsets) else None
+
+
+def run_arguments(arguments: Namespace) -> RunArguments:
+    return {
+        "front_end": "cli",
+        "toolsets": toolsets_in(arguments),
+        "block": arguments.block,
+        "strict": arguments.strict,
+        "model": arguments.model,
+        "provider": arguments.provider,
+        "base_url": arguments.base_url,
+        "max_turns": arguments.max_turns,
+        "yolo": arguments.yolo,
+    }

@@ -1,0 +1,134 @@
+"""The config file, for the commands that set it up."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from retinue.config import editing, loading
+from retinue.config.document import Document
+from retinue.config.variables import Variables
+from retinue.errors import ConfigError, UsageError, suggestion
+
+
+class ConfigFile:
+    """Changes are checked as they are made, and reach the disk only with `save`."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = loading.config_path(path)
+        self._private = False
+        self._variables: dict[str, str] = {}
+        source = loading.read(self.path, missing_ok=True)
+        self.data: dict[str, Any] = Document(source, self.path).data or {}
+        if not isinstance(self.data, dict):
+            loading.parse(source, self.path)
+        try:
+            text = source.decode("utf-8-sig")
+        except UnicodeError:
+            raise ConfigError(f"{self.path}: only a UTF-8 file can be edited; save it as UTF-8") from None
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._text = text.replace("\r\n", "\n")
+
+    def has(self, *path: str) -> bool:
+        found: Any = self.data
+        for key in path:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found not in (None, "", {})
+
+    def add(self, path: tuple[str, ...], value: Any) -> None:
+        if self.has(*path):
+            raise UsageError(f"{self.path} already has {'.'.join(path)}; remove it first, or edit the file")
+        alone = value
+        for key in reversed(path):
+            alone = {key: alone}
+        loading.validate(alone, lambda _: "the new entry")
+        self._change(editing.add_entry(self._text, path, value), path, present=True)
+        self._private |= any(word in repr(value) for word in ("'env'", "headers'", "key'", "secret'"))
+
+    def remove_server(self, name: str) -> None:
+        known = list(self.data.get("mcp_servers") or {})
+        if name not in known:
+            raise UsageError(f"{self.path} has no server '{name}'{suggestion(name, known)}")
+        self._change(editing.remove_entry(self._text, "mcp_servers", name), ("mcp_servers", name), present=False)
+
+    def append(self, text: str) -> None:
+        self._text += text
+
+    def add_variable(self, name: str, value: str) -> None:
+        """For the .env beside the config. One that is already there is kept."""
+        if name not in loading.read_dotenv(self.path.with_name(".env")):
+            self._variables[name] = value
+
+    def servers(self) -> list[tuple[str, bool, str]]:
+        """Each server's name, whether it is enabled, and its address with nothing in it that could be secret."""
+        config = loading.parse(self._text.encode(), self.path)
+        return [
+            (key, server.enabled, _address(server.url, server.command, server.args))
+            for key, server in config.mcp_servers.items()
+        ]
+
+    def save(self) -> None:
+        with _explained(self.path):
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _replace(self.path, self._text.replace("\n", self._newline).encode(), private=self._private)
+            if self._variables:
+                dotenv = self.path.with_name(".env")
+                lines = "".join(f"{name}='{_escaped(value)}'\n" for name, value in self._variables.items())
+                old = loading.read(dotenv, missing_ok=True)
+                _replace(dotenv, (old.rstrip(b"\n") + b"\n" if old else b"") + lines.encode(), private=True)
+
+    def _change(self, text: str, path: tuple[str, ...], *, present: bool) -> None:
+        """Anchors and aliases can defeat an edit of the text, so check that it changed this entry and no other."""
+        before = self.data
+        try:
+            self.data = Document(text.encode(), self.path).data or {}
+        except ConfigError:
+            self.data = {"": None}
+        if self.has(*path) != present or _without(self.data, path) != _without(before, path):
+            self.data = before
+            raise ConfigError(
+                f"{self.path}: can't change {'.'.join(path)} without changing more; edit the file by hand"
+            )
+        self._text = text
+
+
+def _without(data: Any, path: tuple[str, ...]) -> Any:
+    rest = {key: value for key, value in (data or {}).items() if key != path[0]}
+    return (rest, _without((data or {}).get(path[0]), path[1:])) if path[1:] else rest
+
+
+def _address(url: str | None, command: str | None, arguments: tuple[str, ...]) -> str:
+    if url:
+        # Some services put the key in the path.
+        scheme, _, rest = url.partition("://")
+        host, *path = rest.replace("?", "/", 1).split("/", 1)
+        return f"{scheme}://{host.rpartition('@')[2]}{'/…' if path else ''}" if rest else url
+    variables = Variables({}, Path())
+    variables.note_arguments(arguments)
+    first = next((argument for argument in arguments if argument not in ("-y", "-m", "run")), "")
+    shown = variables.hide(first.partition("=")[0]) if "://" not in first else ""
+    return f"{command or ''} {shown}{' …' if arguments and arguments[-1] != shown else ''}".strip()
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", "\\\\").replace("'", "\\'")
+
+
+def _replace(path: Path, content: bytes, *, private: bool) -> None:
+    path = path.resolve()
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(content)
+        if path.exists() and not private:
+            os.fchmod(descriptor, path.stat().st_mode & 0o777)
+    Path(draft).replace(path)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"can't write {path}: {error.strerror}; check its folder's permissions") from None

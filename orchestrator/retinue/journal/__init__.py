@@ -1,0 +1,1 @@
+"""The journal: every event of every run, in one SQLite file that several processes can share."""

@@ -1,0 +1,95 @@
+"""One provider's pace, shared by every task on every worker."""
+
+import math
+import random
+from collections import deque
+from dataclasses import dataclass
+
+import anyio
+
+# A wide fan-out opens up over a fraction of a second, so that a provider's first refusals arrive before all is sent.
+_FIRST_WINDOW = 32
+_WIDENING_SECONDS = 0.008
+_WIDENING = 8
+_LONGEST_GUESS = 30
+_LONGEST_CAUTION = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Permit:
+    round: int
+
+
+class Limiter:
+    """A round is the time between two waves of refusals. Requests from an earlier round are old news."""
+
+    def __init__(self, max_concurrent: int | None, per_minute: float | None) -> None:
+        self.fruitless_rounds = 0
+        """Waves of refusals since anybody was last answered."""
+        self._most = max_concurrent or math.inf
+        self._least_gap = 60 / per_minute if per_minute else 0.0
+        self._window: float = _FIRST_WINDOW
+        self._gap = 0.0
+        self._in_flight = 0
+        self._round = 0
+        self._width_at_refusal = 0
+        self._open_at = self._next_at = self._cautious_until = 0.0
+        self._answered_at: deque[float] = deque(maxlen=1000)
+        self._turnstile = anyio.Lock(fast_acquire=True)
+        self._released = anyio.Event()
+
+    async def acquire(self) -> Permit:
+        async with self._turnstile:
+            while True:
+                now = anyio.current_time()
+                if (opens := max(self._open_at, self._next_at)) > now:
+                    await anyio.sleep_until(opens)
+                elif self._in_flight < min(self._window, self._most):
+                    break
+                else:
+                    await self._room()
+            self._in_flight += 1
+            self._next_at = now + max(self._gap, self._least_gap)
+            return Permit(self._round)
+
+    async def _room(self) -> None:
+        self._released = anyio.Event()
+        unrefused = self._round == 0 and self._window < self._most
+        with anyio.move_on_after(_WIDENING_SECONDS if unrefused else None) as waiting:
+            await self._released.wait()
+        if waiting.cancelled_caught and self._round == 0:
+            self._window += _WIDENING
+
+    def release(self) -> None:
+        self._in_flight -= 1
+        self._released.set()
+
+    def answered(self) -> None:
+        now = anyio.current_time()
+        self.fruitless_rounds = 0
+        self._answered_at.append(now)
+        if now >= self._cautious_until:
+            # Widen only a window that is in use, or it would be wide open by the time it matters.
+            self._window = max(self._window, min(self._window + 1, 2 * self._in_flight))
+            self._gap = self._gap * 0.8 if self._gap > 0.001 else 0
+
+    def refused(self, permit: Permit, retry_after: float | None) -> None:
+        now = anyio.current_time()
+        is_news = permit.round == self._round
+        pause = min(0.5 * 2**self.fruitless_rounds, _LONGEST_GUESS) if retry_after is None else retry_after
+        others = self._in_flight - 1
+        if is_news:
+            again = now < self._cautious_until + pause
+            self._round += 1
+            self.fruitless_rounds += 1
+            self._width_at_refusal = self._in_flight
+            span = max(pause, 1)
+            # Refused again with nothing else in flight: the limit is on the rate, and this is the rate that it allows.
+            if again and not others and (answered := sum(at > now - span for at in self._answered_at)):
+                self._gap = max(self._gap * 1.2, 1.1 * span / answered)
+        if is_news or retry_after:
+            # The jitter keeps separate processes that share a key from coming back together.
+            self._open_at = max(self._open_at, now + pause * random.uniform(1, 1.1))
+            self._cautious_until = self._open_at + min(5 * max(pause, 0.2), _LONGEST_CAUTION)
+        # Those still in flight were accepted, which shows how many the provider takes at once.
+        self._window = others or max(self._width_at_refusal // 2, 1)

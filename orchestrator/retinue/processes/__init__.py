@@ -1,0 +1,1 @@
+"""Child processes that can't outlive the orchestrator."""

@@ -1,0 +1,101 @@
+"""Judges a reply that makes no calls: is it the task's answer?"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from retinue.errors import UsageError
+from retinue.runs.endings import Ending
+from retinue.tools.source import faults_of
+from retinue_protocol.conversation import Reply
+
+_CORRECTIONS = 2
+_CALL_IN_TEXT = re.compile(
+    r'\s*(?:```\w*|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\])?\s*(?:\[?\s*\{\s*"(?:name|tool)"\s*:\s*"|<function=)([\w-]+)'
+)
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.DOTALL)
+
+Parser = Callable[[str], Any]
+
+
+@dataclass(frozen=True)
+class Accepted:
+    text: str
+    output: Any = None
+
+
+class Judge:
+    def __init__(self, parser: Parser | None) -> None:
+        self.begun = ""
+        """The start of an answer that the length limit cut off."""
+        self._parser = parser
+        self._corrections = Counter[str]()
+
+    def verdict(self, reply: Reply, tools: Container[str]) -> Accepted | str:
+        """The answer, or what to tell the model so that it gives one. Raises once it has been told enough."""
+        text, self.begun = self.begun + reply.text, ""
+        if reply.stop == "refused":
+            raise Ending("failed", "the model refused, or its provider's filter stopped the reply")
+        if reply.stop == "cut_off":
+            self.begun = text
+            cause = "the answer was cut off by the model's length limit; raise model.max_tokens"
+            return self._correct(cause, "Your reply was cut off. Go on exactly where it stopped, and be brief.")
+        if not text.strip():
+            return self._correct("the model gave an empty answer", "Your reply was empty. Give your answer now.")
+        if (written := _CALL_IN_TEXT.match(text)) and written[1] in tools:
+            cause = (
+                "the model writes its tool calls as text; turn on tool calling in its server (--jinja for llama.cpp)"
+            )
+            return self._correct(cause, "That call was only text, and nothing ran. Make it as a real tool call.")
+        try:
+            return Accepted(text, self._parser(_json_in(text)) if self._parser else None)
+        except ValueError as error:
+            fault = faults_of(error) if isinstance(error, ValidationError) else str(error)[:1000]
+            told = f"That answer does not fit the schema: {fault}. Answer again, with only the JSON."
+            return self._correct("the answer does not fit output_schema", told, f": {fault}")
+
+    def _correct(self, cause: str, prompt: str, detail: str = "") -> str:
+        self._corrections[cause] += 1
+        if self._corrections[cause] > _CORRECTIONS:
+            raise Ending("failed", cause + detail)
+        return prompt
+
+
+def _json_in(text: str) -> str:
+    is_bare = text.lstrip().startswith(("{", "[", '"'))
+    return str(blocks[0]) if not is_bare and len(blocks := _FENCED.findall(text)) == 1 else text
+
+
+def parser_for(schema: dict[str, Any] | type[BaseModel]) -> Parser:
+    """It loads a library, so call it in a thread."""
+    if not isinstance(schema, dict):
+        return schema.model_validate_json
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    kind = validators.validator_for(schema, Draft202012Validator)
+    try:
+        kind.check_schema(schema)
+    except SchemaError as error:
+        raise UsageError(f"output_schema is not a valid JSON Schema: {error.message} (at {error.json_path})") from None
+    # An empty registry: the default one fetches whatever URL a $ref names.
+    validator = kind(schema, registry=Registry())
+
+    def parse(text: str) -> Any:
+        value = from_json(text, allow_inf_nan=False)
+        try:
+            fault = best_match(validator.iter_errors(value))
+        except (Unresolvable, RecursionError):
+            raise Ending("failed", "output_schema has a $ref that leads nowhere; define it under $defs") from None
+        if fault:
+            raise ValueError(f"{fault.json_path}: {fault.message}")
+        return value
+
+    return parse

@@ -1,0 +1,115 @@
+"""The one policy on which calls need a person's leave, and the asking of that person."""
+
+from fnmatch import fnmatchcase
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from retinue import events
+from retinue.questions import Answer, Ask, Question
+from retinue.tools.source import ToolError
+from retinue.toolsets.catalogue import Tool
+from retinue.toolsets.report import Notice
+
+if TYPE_CHECKING:
+    from retinue.runs.calls import OpenCall
+    from retinue.runs.run import Run
+    from retinue.runs.task import LiveTask
+
+_DESTRUCTIVE = "it may destroy data"
+
+
+class Approvals:
+    def __init__(self, run: "Run", ask: Ask | None, first_number: int) -> None:
+        self._run = run
+        self._ask = ask
+        self._numbers = count(first_number)
+        self._remembered: dict[tuple[str, str], bool] = {}
+        self._turns: dict[tuple[str, str], anyio.Lock] = {}
+
+    @property
+    def attended(self) -> bool:
+        return self._ask is not None
+
+    async def check(self, tool: Tool, arguments: dict[str, Any], call: "OpenCall") -> None:
+        """Raises unless the call may go ahead."""
+        rules = self._run.config.approvals
+        if rule := _match(rules.deny, tool):
+            raise ToolError(f"the rule '{rule}' in approvals.deny forbids this call. Do not try another way.")
+        if not self._run.options.yolo and (reason := self._reason_to_ask(tool)):
+            await self._obtain(tool, arguments, call, reason)
+
+    def _reason_to_ask(self, tool: Tool) -> str | None:
+        rules = self._run.config.approvals
+        if rule := _match(rules.ask, tool):
+            return f"it matches '{rule}' in approvals.ask"
+        if _match(rules.allow, tool):
+            return None
+        server = self._run.services.toolbox.servers.get(tool.server or "")
+        if server and server.config.trust == "untrusted" and not tool.read_only:
+            return "its server is untrusted"
+        if tool.destructive and (self.attended or not self._was_named(tool)):
+            return _DESTRUCTIVE
+        return None
+
+    def _was_named(self, tool: Tool) -> bool:
+        """By whoever chose the run's selection. A glob or a composite is no decision about this tool."""
+        rule = self._run.grant.layers[0].allowing(tool)
+        if rule is None or rule.kind == "glob" or rule.source.startswith("connected >"):
+            return False
+        return rule.pattern in (tool.toolset, *tool.spellings) or rule.pattern.startswith(f"mcp__{tool.server}__")
+
+    async def _obtain(self, tool: Tool, arguments: dict[str, Any], call: "OpenCall", reason: str) -> None:
+        if not self.attended:
+            remedy = "add it to approvals.allow"
+            if reason == _DESTRUCTIVE:
+                remedy += f", or select {tool.toolset} by name"
+            text = f"{tool.name} was refused: {reason}, and nobody was there to approve it; {remedy}"
+            self._run.notify(Notice(level="warning", text=text))
+            raise ToolError(f"this call needs approval because {reason}, and nobody is there to give it")
+        key = (tool.name, reason)
+        # One question at a time for each tool, so that "always" also answers those who are waiting to ask.
+        with call.task.placement.waiting():
+            async with self._turns.setdefault(key, anyio.Lock()):
+                answer = Answer(accepted=self._remembered[key]) if key in self._remembered else None
+                if answer is None:
+                    text = f"Allow {tool.name}? It needs approval because {reason}."
+                    question = Question(kind="approval", text=text, tool=tool.name, arguments=arguments)
+                    answer = await call.ask(question)
+                if answer.remember:
+                    self._remembered[key] = answer.accepted
+        if not answer.accepted:
+            raise ToolError(f"the user did not approve this call. {answer.text}".strip())
+
+    async def ask(self, question: Question, task: "LiveTask") -> Answer:
+        """With nobody there, the answer is an immediate no."""
+        if self._ask is None:
+            self._run.notify(Notice(level="warning", text=f"nobody was there to answer: {question.text[:200]}"))
+            return Answer(accepted=False)
+        asker = {
+            "id": f"q{next(self._numbers)}",
+            "run_id": self._run.id,
+            "task_id": task.id,
+            "goal": task.task.goal[:500],
+        }
+        question = question.model_copy(update=asker)
+        task.emit(events.QuestionAsked(question=question))
+        answer = Answer(accepted=False, text="No answer came in time.")
+        try:
+            with task.placement.waiting(), anyio.move_on_after(self._run.config.approvals.timeout):
+                given = await self._ask(question)
+                if isinstance(given, Answer):
+                    answer = given
+                else:
+                    # Any text at all would otherwise approve a call, "no" included.
+                    said = given if isinstance(given, str) else ""
+                    answer = Answer(accepted=given is True or (bool(said) and question.kind != "approval"), text=said)
+        finally:
+            task.emit(events.QuestionAnswered(question_id=question.id, accepted=answer.accepted))
+        return answer
+
+
+def _match(globs: tuple[str, ...], tool: Tool) -> str | None:
+    spellings = (*tool.spellings, tool.toolset)
+    return next((glob for glob in globs if any(fnmatchcase(name, glob) for name in spellings)), None)

@@ -1,0 +1,87 @@
+"""The tools that the orchestrator itself hosts."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import Field
+from pydantic_core import from_json, to_json
+
+from retinue.errors import suggestion
+from retinue.runs.delegation import DELEGATE_TASK, Delegate, delegate
+from retinue.tools.arguments import Arguments
+from retinue.tools.search import Describe, Invoke, Search
+from retinue.tools.source import Caller, Output, ToolError
+from retinue.toolsets.catalogue import Tool
+
+if TYPE_CHECKING:
+    from retinue.runs.calls import OpenCall
+
+
+class ReadResult(Arguments):
+    """Read a page of a long result that was cut short, by its handle."""
+
+    handle: str
+    offset: int = Field(default=0, ge=0, description="In characters.")
+    limit: int | None = Field(default=None, ge=1)
+
+
+async def read_result(arguments: ReadResult, call: "OpenCall") -> Output:
+    limit = min(arguments.limit or call.room, call.room)
+    found = await call.task.run.services.journal.read_text(arguments.handle, arguments.offset, limit)
+    if found is None:
+        raise ToolError("there is no such handle, or the offset is past its end")
+    page, size = found
+    end = arguments.offset + len(page)
+    rest = f"next offset: {end}" if end < size else "the end"
+    return Output(f"{page}\n[characters {arguments.offset} to {end} of {size}; {rest}]", whole=True)
+
+
+async def search_tools(arguments: Search, call: "OpenCall") -> Output:
+    index = call.task.view.index
+    found = {tool.name: tool for query in arguments.queries for tool in index.search(query, arguments.limit)}
+    return _schemas(found.values()) if found else Output("No tool matches. Try other words.")
+
+
+async def describe_tools(arguments: Describe, call: "OpenCall") -> Output:
+    tools = call.task.view.callable
+    if unknown := next((name for name in arguments.names if name not in tools), None):
+        raise ToolError(f"there is no tool '{unknown}'{suggestion(unknown, list(tools))}")
+    return _schemas(tools[name] for name in arguments.names)
+
+
+def _schemas(tools: Iterable[Tool]) -> Output:
+    shown = [{"name": t.name, "description": t.description, "parameters": from_json(t.parameters)} for t in tools]
+    return Output(to_json(shown).decode())
+
+
+Handler = Callable[[Any, "OpenCall"], Awaitable[Output]]
+_HANDLERS: dict[str, tuple[type[Arguments], Handler]] = {
+    DELEGATE_TASK: (Delegate, delegate),
+    "read_result": (ReadResult, read_result),
+    "tool_search": (Search, search_tools),
+    "tool_describe": (Describe, describe_tools),
+}
+RESERVED_NAMES = (*_HANDLERS, "tool_call")
+
+
+def companion(name: str) -> Tool:
+    """A tool that comes with a view, and is in no toolset."""
+    # `tool_call` has no handler: it is unwrapped, so that the call inside is checked like any other.
+    arguments = Invoke if name == "tool_call" else _HANDLERS[name][0]
+    parameters = to_json(arguments.parameters()).decode()
+    return Tool(name, "", arguments.purpose(), parameters, read_only=True, repeatable=True, ordered=arguments is Invoke)
+
+
+class BuiltIn:
+    @cached_property
+    def _tools(self) -> list[Tool]:
+        # Asked again after a resume, it finds the children that it made before. So it can be repeated.
+        return [Tool(DELEGATE_TASK, "delegation", Delegate.purpose(), repeatable=True)]
+
+    def tools(self) -> Iterable[Tool]:
+        return self._tools
+
+    async def call(self, tool: Tool, arguments: dict[str, Any], caller: Caller) -> Output:
+        kind, handler = _HANDLERS[tool.name]
+        return await handler(kind.parse(arguments), cast("OpenCall", caller))

@@ -1,0 +1,169 @@
+"""A tool call is a system call: it is checked against the grant and journalled before anything happens."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from anyio.abc import TaskGroup
+from pydantic_core import from_json, to_json
+
+from retinue import events
+from retinue.errors import JournalError, suggestion
+from retinue.events import Event
+from retinue.questions import Answer, Question
+from retinue.runs.repeats import Repeats
+from retinue.tools.arguments import unquoted
+from retinue.tools.search import Invoke
+from retinue.tools.source import UNKNOWN_OUTCOME, Output, ToolError
+from retinue.toolsets.catalogue import Tool
+from retinue_protocol import messages as bus
+from retinue_protocol.conversation import Call, ToolResult
+
+if TYPE_CHECKING:
+    from retinue.runs.task import LiveTask
+
+_log = logging.getLogger("retinue")
+_PREVIEW_CHARS = 8000
+
+
+@dataclass(slots=True)
+class OpenCall:
+    """A call under way, as the tool's source sees it."""
+
+    task: "LiveTask"
+    id: str
+
+    @property
+    def run_id(self) -> str:
+        return self.task.run.id
+
+    @property
+    def task_id(self) -> str:
+        return self.task.id
+
+    @property
+    def workspace(self) -> Path:
+        return self.task.workspace
+
+    @property
+    def context(self) -> Any:
+        return self.task.run.context
+
+    @property
+    def room(self) -> int:
+        return self.task.room
+
+    async def ask(self, question: Question) -> Answer:
+        return await self.task.run.approvals.ask(question.model_copy(update={"call_id": self.id}), self.task)
+
+    def progress(self, progress: float, total: float | None, message: str | None) -> None:
+        message = message and self.task.run.services.setup.variables.hide(message)
+        self.task.emit(events.CallProgressed(call_id=self.id, progress=progress, total=total, message=message))
+
+    def at_end(self, callback: Callable[[], object]) -> None:
+        self.task.cleanup.callback(callback)
+
+
+class Calls:
+    """The calls of one task. They belong to the task, not to an attempt, so they go on when a worker dies."""
+
+    def __init__(self, task: "LiveTask", past: list[Event]) -> None:
+        self.repeats = Repeats()
+        self.when_answered: Callable[[], None] | None = None
+        self._task = task
+        self._open = 0
+        self._services = task.run.services
+        self._of_this_turn: dict[str, ToolResult | None] = {}
+        self._begun_before = {event.call.id for event in past if isinstance(event, events.CallStarted)}
+
+    @property
+    def are_open(self) -> bool:
+        return self._open > 0
+
+    def next_turn(self) -> None:
+        self._of_this_turn = {}
+        self.repeats.next_turn()
+
+    def want(self, call: Call, group: TaskGroup) -> None:
+        if call.id not in self._of_this_turn:
+            self._of_this_turn[call.id] = None
+            self._open += 1
+            group.start_soon(self._answer, call)
+        elif result := self._of_this_turn[call.id]:
+            self._send(result)
+
+    async def _answer(self, call: Call) -> None:
+        started = anyio.current_time()
+        tool = None
+        try:
+            call, tool = self._look_up(call)
+            output = await self._perform(call, tool)
+        except ToolError as error:
+            output = Output(self._services.setup.variables.hide_all(str(error)), is_error=True)
+        except JournalError:
+            raise
+        except Exception as error:
+            _log.debug("the tool %s raised", call.name, exc_info=True)
+            output = Output(self._services.setup.variables.hide_all(f"{type(error).__name__}: {error}"), is_error=True)
+        text = await self._fit(output)
+        gist = "" if tool and tool.polls else f".{output.text}" if output.gist is None else output.gist
+        text += self.repeats.note(call.name, call.arguments, gist, anyio.current_time() - started)
+        result = ToolResult(call_id=call.id, text=text, images=output.images, is_error=output.is_error)
+        self._task.emit(events.CallFinished(tool=call.name, result=result, delivers=output.delivers))
+        self._of_this_turn[call.id] = result
+        self._send(result)
+        self._open -= 1
+        if not self._open and (answered := self.when_answered):
+            self.when_answered = None
+            answered()
+
+    def _look_up(self, call: Call) -> tuple[Call, Tool]:
+        """Whatever the model was shown and whatever the worker sends, only the grant decides."""
+        tools = self._task.view.callable
+        try:
+            if call.fault:
+                raise ToolError(f"this call was not run: {call.fault}")
+            if call.name == "tool_call" and call.name in tools:
+                given = from_json(call.arguments)
+                inner = Invoke.parse(given | {"arguments": unquoted(given.get("arguments"))})
+                call = Call(id=call.id, name=inner.name, arguments=to_json(inner.arguments).decode())
+            if call.name not in tools or call.name == "tool_call":
+                raise ToolError(f"'{call.name}' is not among this task's tools{suggestion(call.name, list(tools))}")
+        except ToolError:
+            self._task.emit(events.CallStarted(call=call, refused=True))
+            raise
+        return call, tools[call.name]
+
+    async def _perform(self, call: Call, tool: Tool) -> Output:
+        if call.id in self._begun_before and not tool.repeatable:
+            raise ToolError(f"Retinue was stopped during this call. {UNKNOWN_OUTCOME}")
+        arguments, caller = from_json(call.arguments), OpenCall(self._task, call.id)
+        try:
+            await self._task.run.approvals.check(tool, arguments, caller)
+        except ToolError:
+            self._task.emit(events.CallStarted(call=call, server=tool.server, refused=True))
+            raise
+        self._task.emit(events.CallStarted(call=call, server=tool.server))
+        await self._services.journal.flush(self._task.run.id)
+        return await self._services.toolbox.source_of(tool).call(tool, arguments, caller)
+
+    async def _fit(self, output: Output) -> str:
+        """What does not fit is kept whole in the journal, where any worker's task can read it by its handle."""
+        journal, run_id, room = self._services.journal, self._task.run.id, self._task.room
+        text = self._services.setup.variables.hide(output.text)
+        if len(text) > room and not output.whole:
+            handle, shown = await journal.keep_text(run_id, text), min(room, _PREVIEW_CHARS)
+            mark = (
+                f'[Cut: {shown:,} of {len(text):,} characters are shown. read_result(handle="{handle}") has them all.]'
+            )
+            text = f"{text[: shown * 3 // 4]}\n{mark}\n{text[-(shown // 4) :]}"
+        for description, data in output.attachments:
+            text += f'\n[{description}; as base64 in read_result(handle="{await journal.keep_text(run_id, data)}")]'
+        return text if text.strip() else "(no output)"
+
+    def _send(self, result: ToolResult) -> None:
+        if attempt := self._task.placement.attempt:
+            attempt.tell(bus.CallAnswered, result=result)

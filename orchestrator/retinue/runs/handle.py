@@ -1,0 +1,55 @@
+"""A caller's hold on a run that is under way."""
+
+from collections.abc import AsyncGenerator, Generator
+from typing import Any, Generic, TypeVar
+
+from retinue.errors import UsageError
+from retinue.events import Event
+from retinue.runs.endings import Ending
+from retinue.runs.run import Run
+
+T = TypeVar("T")
+
+
+class Handle(Generic[T]):
+    """Await it for the outcome. The run goes on whether or not anybody does."""
+
+    def __init__(self, run: Run, outcome: "list[T]") -> None:
+        self._run = run
+        self._outcome = outcome
+
+    @property
+    def id(self) -> str:
+        return self._run.id
+
+    @property
+    def done(self) -> bool:
+        return self._run.done.is_set()
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self.result().__await__()
+
+    async def result(self) -> T:
+        await self._run.done.wait()
+        if self._run.error:
+            raise self._run.error
+        return self._outcome[0]
+
+    def events(self, *, after: int = 0, text: bool = False) -> AsyncGenerator[Event]:
+        """Every event whose `seq` is above `after`, until the run ends. With `text`, also text as it streams."""
+        return self._run.feed.follow(after, text=text)
+
+    def steer(self, message: str, task_id: str = "1") -> None:
+        """Have a task read this before its next turn."""
+        task = self._run.tasks.get(task_id)
+        if not message.strip():
+            raise UsageError("the message is empty")
+        if task is None or not task.steer(message):
+            raise UsageError(f"the run {self.id} has no task {task_id} that is still going")
+
+    def cancel(self, task_id: str | None = None) -> None:
+        """Stop the run, or one task and all under it. Each gets the final status `cancelled`."""
+        if task_id is None:
+            self._run.stop(Ending("cancelled", "the run was cancelled"))
+        elif task := self._run.tasks.get(task_id):
+            task.end(Ending("cancelled", "it was cancelled"))

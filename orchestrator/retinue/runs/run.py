@@ -1,0 +1,200 @@
+"""One run: a selection, a budget, and the tree of tasks under them."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
+from typing import Any
+
+import anyio
+import anyio.to_thread
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from retinue import events
+from retinue.errors import RetinueError, UsageError, innermost
+from retinue.journal.ownership import Claim
+from retinue.journal.replay import Past, PastRun
+from retinue.questions import Ask
+from retinue.runs.answers import Parser, parser_for
+from retinue.runs.approvals import Approvals
+from retinue.runs.budget import Budget
+from retinue.runs.endings import Ending
+from retinue.runs.feed import Feed
+from retinue.runs.options import RunOptions
+from retinue.runs.routes import Routes
+from retinue.runs.services import Services
+from retinue.runs.task import LiveTask
+from retinue.runs.views import Views
+from retinue.tasks import Result, Status, Task
+from retinue.toolsets.grant import Layer, Rule
+from retinue.toolsets.names import toolset_of
+from retinue.toolsets.report import Notice, check_names, check_tools
+from retinue.toolsets.resolver import resolve, select
+from retinue_protocol.conversation import Usage
+
+_MAX_NOTICES = 100
+
+
+class Run:
+    def __init__(
+        self, services: Services, options: RunOptions, ask: Ask | None, context: Any, past: PastRun | None = None
+    ) -> None:
+        """Raises if the run can't start, before anything is journalled."""
+        self.id = past.started.run_id if past else time.strftime("%Y%m%d-%H%M%S-") + os.urandom(4).hex()
+        self.services = services
+        self.config = config = services.setup.config
+        self.options = options
+        self.context = context
+        self.agents = dict(config.agents)
+        self.feed = Feed(self.id, services.journal, services.listeners, past.seq if past else 0)
+        self.budget = Budget(config.budget, past.usage if past else Usage(), past.tasks if past else 0)
+        self.approvals = Approvals(self, ask, past.seq if past else 1)
+        self.views = Views(config, self.agents)
+        self.tasks: dict[str, LiveTask] = {}
+        self.ending: Ending | None = None
+        self.error: RetinueError | None = None
+        self.ready = anyio.Event()
+        self.done = anyio.Event()
+        self.cleanup = ExitStack()
+        self._notices: dict[Notice, None] = {}
+        self._parsers: dict[object, Parser] = {}
+        self._status: Status = "completed"
+        self._is_new = past is None
+        self._is_open = False
+
+        catalogue = services.toolbox.catalogue
+        self.selection = select(options.toolsets, options.front_end, config, options.block)
+        for notice in check_names(self.selection, config, catalogue):
+            self.notify(notice)
+        self.grant = resolve(self.selection, config, catalogue)
+        if past:
+            newcomers = [key for key in catalogue.servers if key not in past.started.servers]
+            deny = tuple(Rule("toolset", toolset_of(key), "not in the run before it was resumed") for key in newcomers)
+            self.grant = self.grant.narrowed(*past.started.grant.layers, Layer(deny=deny))
+        self.routes = Routes(services.models, config, options, self.notify)
+        self.routes.chain(int(options.batch))
+        self._check_strict()
+
+    def open(self, title: str) -> None:
+        """From here on the run is in the journal."""
+        if self._is_new:
+            self.cleanup.callback(Claim(self.services.setup.home, self.id).release)
+            variables, url = self.services.setup.variables, self.options.base_url
+            variables.note_pairs([("", url or "")])
+            options = self.options.model_copy(update={"base_url": url and variables.hide(url)})
+            servers = tuple(self.grant.servers(self.services.toolbox.catalogue))
+            self.feed.emit(events.RunStarted(title=title[:200], options=options, grant=self.grant, servers=servers))
+        else:
+            self.feed.emit(events.RunResumed())
+        self._is_open = True
+        for notice in self._notices:
+            self.feed.emit(events.Noticed(notice=notice))
+
+    def create(self, task: Task, number: int, continues: tuple[str, str] | None = None) -> Past:
+        created = events.TaskCreated(task_id=str(number), task=task, continues=continues)
+        self.feed.emit(created)
+        return Past(created)
+
+    def enliven(self, past: Past, parent: LiveTask | None) -> LiveTask:
+        live = self.tasks[past.created.task_id] = LiveTask(self, past, parent)
+        if self.ending:
+            live.end(self.ending)
+        return live
+
+    def notify(self, notice: Notice) -> None:
+        if notice not in self._notices and (len(self._notices) < _MAX_NOTICES or notice.level == "degraded"):
+            self._notices[notice] = None
+            if self._is_open:
+                self.feed.emit(events.Noticed(notice=notice))
+
+    @property
+    def degraded(self) -> bool:
+        return any(notice.level == "degraded" for notice in self._notices)
+
+    def stop(self, ending: Ending) -> None:
+        self.ending = self.ending or ending
+        for task in list(self.tasks.values()):
+            task.end(self.ending)
+
+    async def parser_for(self, schema: dict[str, Any] | type[BaseModel]) -> Parser:
+        key = to_json(schema) if isinstance(schema, dict) else schema
+        if key not in self._parsers:
+            self._parsers[key] = await anyio.to_thread.run_sync(parser_for, schema)
+        return self._parsers[key]
+
+    async def execute(self, roots: AsyncIterator[Past], deliver: Callable[[Result], Awaitable[None]]) -> None:
+        """Work through the top-level tasks. Only so many are alive at once, so memory stays flat."""
+        try:
+            async with anyio.create_task_group() as watchers:
+                watchers.start_soon(self._prepare)
+                window = anyio.Semaphore(
+                    2 * (self.options.concurrency or self.config.delegation.max_concurrent_children)
+                )
+                async with anyio.create_task_group() as group:
+                    async for past in roots:
+                        self.budget.listed_tasks += 1
+                        live = None if past.result else self.enliven(past, None)
+                        group.start_soon(self._complete, past, live, deliver, window)
+                        await window.acquire()
+                watchers.cancel()
+            status = self.ending.status if self.ending else self._status
+            self.feed.emit(events.RunFinished(status=status, usage=self.budget.usage, degraded=self.degraded))
+            await self.services.journal.flush(self.id)
+        except Exception as error:
+            cause = innermost(error)
+            self.error = cause if isinstance(cause, RetinueError) else RetinueError(f"the run failed: {cause!r}")
+            self.error.__cause__ = None if self.error is cause else cause
+        except BaseException:
+            self.error = RetinueError(f"the orchestrator was closed before the run {self.id} ended; it can be resumed")
+            raise
+        finally:
+            self.cleanup.close()
+            self.feed.close()
+            self.done.set()
+
+    async def _complete(
+        self, past: Past, live: LiveTask | None, deliver: Callable[[Result], Awaitable[None]], window: anyio.Semaphore
+    ) -> None:
+        if live:
+            await live.supervise()
+        result = live.result if live else past.result
+        assert result
+        if result.status != "completed":
+            self._status = "failed" if self.options.batch else result.status
+        # Nobody is told of a success that the journal does not have.
+        await self.services.journal.flush(self.id)
+        await deliver(result.model_copy(update={"notices": tuple(self._notices), "degraded": self.degraded}))
+        window.release()
+
+    async def _prepare(self) -> None:
+        toolbox = self.services.toolbox
+        self.services.pool.start()
+        limits = (self.config.budget.max_seconds, self.config.agent.run_budget_seconds)
+        seconds = min(filter(None, limits), default=None)
+        with anyio.move_on_after(seconds):
+            try:
+                chain = self.routes.chain(int(self.options.batch))
+                await anyio.gather(toolbox.prepare(self.grant.servers(toolbox.catalogue)), self.routes.prepare(chain))
+                for notice in check_tools(self.selection, self.grant, self.config, toolbox.catalogue):
+                    self.notify(notice)
+                self._check_required()
+                self._check_strict()
+                self.ready.set()
+            except* UsageError as errors:
+                self.error = UsageError(str(innermost(errors)))
+                self.stop(Ending("failed", str(self.error)))
+            await anyio.sleep_forever()
+        self.stop(Ending("over_budget", f"the run reached its budget of {seconds:g} s; raise budget.max_seconds"))
+
+    def _check_required(self) -> None:
+        toolbox = self.services.toolbox
+        for key in self.grant.servers(toolbox.catalogue):
+            status = toolbox.catalogue.servers[key]
+            if toolbox.servers[key].config.required and (not status.listed or status.state == "failed"):
+                raise UsageError(f"the server '{key}' is required, and did not connect: {status.error or 'no answer'}")
+
+    def _check_strict(self) -> None:
+        if self.options.strict and self.degraded:
+            faults = [notice.text for notice in self._notices if notice.level == "degraded"]
+            raise UsageError("\n".join(["stopped, because the run is strict and would be degraded", *faults]))

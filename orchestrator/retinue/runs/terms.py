@@ -1,0 +1,63 @@
+"""The terms on which a task works: its grant, its models, its prompt and its limits."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from retinue import events
+from retinue.errors import UsageError, suggestion
+from retinue.journal.replay import Past
+from retinue.models.registry import Model
+from retinue.runs.answers import Parser
+from retinue.runs.prompts import system_prompt
+from retinue.toolsets.grant import Grant
+from retinue.toolsets.resolver import resolve_task
+
+if TYPE_CHECKING:
+    from retinue.runs.task import LiveTask
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    grant: Grant
+    models: list[Model]
+    system: str
+    parser: Parser | None
+    max_turns: int | None
+    turns_setting: str
+    max_seconds: float | None
+
+
+async def terms_of(live: "LiveTask", past: Past) -> Terms:
+    run, task, depth = live.run, live.task, live.depth
+    config, agent = run.config, run.agents.get(task.agent or "")
+    if task.agent and not agent:
+        hint = suggestion(task.agent, list(run.agents)) or f"; the agents are: {', '.join(run.agents) or 'none'}"
+        raise UsageError(f"there is no agent '{task.agent}'{hint}")
+    above = live.parent.terms.grant if live.parent else run.grant
+    grant = resolve_task(above, task.toolsets, depth, config, run.services.toolbox.catalogue, agent)
+    # After a resume it gets no more than it had, and no more than today's config allows.
+    if earlier := [event for event in past.later if isinstance(event, events.TaskGranted)]:
+        grant = grant.narrowed(*earlier[0].layers)
+    else:
+        live.emit(events.TaskGranted(layers=grant.layers[len(above.layers) :]))
+    models = run.routes.chain(depth, agent)
+    await run.routes.prepare(models)
+    limits = [
+        (run.options.max_turns if live.parent is None else None, "--max-turns"),
+        (agent and agent.max_turns, "the agent's max_turns"),
+    ]
+    usual = (
+        (config.delegation.max_iterations, "delegation.max_iterations")
+        if depth
+        else (config.agent.max_turns, "agent.max_turns")
+    )
+    max_turns, setting = next((limit for limit in limits if limit[0]), usual)
+    return Terms(
+        grant,
+        models,
+        system_prompt(depth, str(live.workspace), config.agent.system_prompt, agent),
+        None if task.output_schema is None else await run.parser_for(task.output_schema),
+        max_turns or None,
+        setting,
+        (agent.timeout_seconds if agent else None) or (config.delegation.child_timeout_seconds if depth else None),
+    )

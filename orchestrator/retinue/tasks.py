@@ -1,0 +1,83 @@
+"""What a caller asks for, and what comes back."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, field_validator
+from pydantic_core import to_json
+
+from retinue.config.section import Names
+from retinue.toolsets.report import Notice
+from retinue_protocol.conversation import Image, Prompt, Usage
+from retinue_protocol.record import Record
+
+MAX_PROMPT_CHARS = 8_000_000
+
+Status = Literal["completed", "failed", "cancelled", "timed_out", "over_budget"]
+
+
+def json_schema(schema: "dict[str, Any] | type[BaseModel]") -> dict[str, Any]:
+    return schema if isinstance(schema, dict) else schema.model_json_schema()
+
+
+OutputSchema = Annotated[dict[str, Any] | type[BaseModel], PlainSerializer(json_schema)]
+
+
+class Task(Record):
+    """One piece of work for one agent."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    goal: str
+    context: str = ""
+    toolsets: Names | None = None
+    """Narrows the grant. None keeps what the parent or the run has."""
+    agent: str | None = None
+    output_schema: OutputSchema | None = None
+    """The answer has to be JSON that fits this. It comes back parsed, as the result's `output`."""
+    images: tuple[Image, ...] = ()
+
+    @field_validator("goal")
+    @classmethod
+    def _says_something(cls, goal: str) -> str:
+        if not goal.strip():
+            raise ValueError("the goal is empty; say what the agent should do")
+        return goal
+
+    @field_validator("goal", "context")
+    @classmethod
+    def _fits(cls, text: str) -> str:
+        if len(text) > MAX_PROMPT_CHARS:
+            raise ValueError(f"over the limit of {MAX_PROMPT_CHARS:,} characters; let the agent read it with a tool")
+        return text
+
+    @property
+    def opening(self) -> Prompt:
+        text = f"{self.goal}\n\nContext:\n{self.context}" if self.context else self.goal
+        if self.output_schema is not None:
+            schema = to_json(json_schema(self.output_schema)).decode()
+            text += f"\n\nYour final answer must be only JSON that fits this schema:\n{schema}"
+        return Prompt(text=text, images=self.images)
+
+
+class Result(Record):
+    """How a task ended. The runtime sets every field but `text` and `output`; the model has no say in them."""
+
+    run_id: str
+    task_id: str
+    status: Status
+    text: str
+    """The answer, or whatever the task had when it was stopped."""
+    error: str | None = None
+    """Why it ended, unless it completed."""
+    output: Any = None
+    toolsets: tuple[str, ...] = ()
+    tool_calls: int = 0
+    tool_errors: int = 0
+    seconds: float = 0
+    usage: Usage = Usage.model_construct()
+    """Of this task and everything under it."""
+    own_usage: Usage = Usage.model_construct()
+    children: "tuple[Result, ...]" = ()
+    notices: tuple[Notice, ...] = ()
+    """The run's warnings. Only a top-level task's result has them."""
+    degraded: bool = False

@@ -1,0 +1,57 @@
+"""Every tool that exists at one moment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from retinue.toolsets.names import tool_prefixes
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    toolset: str
+    description: str = ""
+    parameters: str = '{"type":"object","properties":{}}'
+    """A JSON Schema, as text."""
+    server: str | None = None
+    original: str | None = None
+    """The server's own name for the tool."""
+    unavailable: str | None = None
+    """The prerequisite that is not met."""
+    read_only: bool = False
+    repeatable: bool = False
+    """Calling it twice does no more than calling it once."""
+    destructive: bool = False
+    ordered: bool = False
+    """It does not overlap with the other calls of its turn."""
+    polls: bool = False
+    """Calling it again and again with the same result is its proper use."""
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        return (self.name, f"mcp__{self.server}__{self.original}") if self.server else (self.name,)
+
+
+@dataclass(frozen=True, slots=True)
+class ServerStatus:
+    state: Literal["disabled", "idle", "connecting", "ready", "failed"]
+    listed: bool = False
+    """Its tools are known, from the server or from the cache."""
+    error: str | None = None
+    instructions: str = ""
+    protocol: str | None = None
+    dropped: tuple[tuple[str, str], ...] = ()
+    """Tools that it defines so badly that they can't be offered, each with the reason."""
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    servers: Mapping[str, ServerStatus] = field(default_factory=dict)
+    function_toolsets: frozenset[str] = frozenset()
+
+    @cached_property
+    def prefixes(self) -> dict[str, str]:
+        return tool_prefixes(self.servers)

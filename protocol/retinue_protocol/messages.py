@@ -1,0 +1,138 @@
+"""Every message on the bus."""
+
+from typing import Literal
+
+from retinue_protocol.conversation import Call, Entry, Prompt, Reply, ToolResult, Usage
+from retinue_protocol.endpoint import Endpoint
+from retinue_protocol.record import Record
+
+VERSION = 1
+HEARTBEAT_SECONDS = 0.25
+
+
+class Hello(Record):
+    type: Literal["hello"] = "hello"
+    version: int
+    proof: str
+    # Only the fields above are the same in every version, so a greeting from any version can be answered.
+    name: str = ""
+    capacity: int = 1
+
+
+class Welcome(Record):
+    type: Literal["welcome"] = "welcome"
+
+
+class Refusal(Record):
+    type: Literal["refusal"] = "refusal"
+    reason: str
+
+
+class Heartbeat(Record):
+    type: Literal["heartbeat"] = "heartbeat"
+    load: float
+    """The share of one core that the worker used since its last heartbeat."""
+
+
+class ToolSchema(Record):
+    name: str
+    description: str
+    parameters: str
+    """A JSON Schema, as text."""
+    ordered: bool = False
+    """The tool changes something, so a call to it does not overlap with the other calls of its turn."""
+
+
+class ToolList(Record):
+    type: Literal["tool_list"] = "tool_list"
+    digest: str
+    tools: tuple[ToolSchema, ...]
+    instructions: str = ""
+
+
+class ForgetTools(Record):
+    type: Literal["forget_tools"] = "forget_tools"
+    digest: str
+
+
+class AttemptMessage(Record):
+    """A message about one attempt at one task."""
+
+    task: str
+    attempt: int
+
+
+class Start(AttemptMessage):
+    type: Literal["start"] = "start"
+    system: str
+    history: tuple[Entry, ...]
+
+
+class Stop(AttemptMessage):
+    type: Literal["stop"] = "stop"
+
+
+class TurnWanted(AttemptMessage):
+    type: Literal["turn_wanted"] = "turn_wanted"
+
+
+class TurnGranted(AttemptMessage):
+    type: Literal["turn_granted"] = "turn_granted"
+    tools: str
+    """The digest of a tool list that the worker holds."""
+    endpoint: Endpoint | None = None
+    """Given at an attempt's first turn, and whenever it changes."""
+    prompts: tuple[Prompt, ...] = ()
+    stream: bool = False
+
+
+class Delta(AttemptMessage):
+    """Text as it streams. With no text, a sign that the model is still writing."""
+
+    type: Literal["delta"] = "delta"
+    text: str = ""
+
+
+class TurnTaken(AttemptMessage):
+    type: Literal["turn_taken"] = "turn_taken"
+    reply: Reply
+    usage: Usage
+    warning: str | None = None
+
+
+FailureKind = Literal["throttled", "transient", "overflow", "denied", "rejected"]
+
+
+class TurnFailed(AttemptMessage):
+    type: Literal["turn_failed"] = "turn_failed"
+    kind: FailureKind
+    message: str
+    retry_after: float | None = None
+
+
+class Compacted(AttemptMessage):
+    """The granted turn was spent on a summary, and `history` replaces the conversation."""
+
+    type: Literal["compacted"] = "compacted"
+    history: tuple[Entry, ...]
+    usage: Usage
+
+
+class CallWanted(AttemptMessage):
+    type: Literal["call_wanted"] = "call_wanted"
+    call: Call
+
+
+class CallAnswered(AttemptMessage):
+    type: Literal["call_answered"] = "call_answered"
+    result: ToolResult
+
+
+class Crashed(AttemptMessage):
+    type: Literal["crashed"] = "crashed"
+    message: str
+
+
+FromWorker = Hello | Heartbeat | TurnWanted | Delta | TurnTaken | TurnFailed | Compacted | CallWanted | Crashed
+FromOrchestrator = Welcome | Refusal | ToolList | ForgetTools | Start | Stop | TurnGranted | CallAnswered
+Message = FromWorker | FromOrchestrator

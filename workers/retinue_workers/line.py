@@ -1,0 +1,60 @@
+"""One attempt's line to the orchestrator: requests out, and their answers back."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import anyio
+
+from retinue_protocol import messages as bus
+from retinue_protocol.conversation import Call, ToolResult
+from retinue_protocol.link import Link
+from retinue_workers.providers import Tools
+
+_PULSE_SECONDS = 0.5
+
+
+class Line:
+    def __init__(self, link: Link, task: str, attempt: int) -> None:
+        self.scope = anyio.CancelScope()
+        self._link = link
+        self._task = task
+        self._attempt = attempt
+        self._turn: anyio.Future[tuple[bus.TurnGranted, Tools]] = anyio.Future()
+        self._calls: dict[str, anyio.Future[ToolResult]] = {}
+        self._streaming = False
+        self._pulsed = 0.0
+
+    def tell(self, kind: Callable[..., bus.FromWorker], /, **fields: Any) -> None:
+        self._link.send(kind(task=self._task, attempt=self._attempt, **fields))
+
+    def want_turn(self) -> None:
+        self._turn = anyio.Future()
+        self.tell(bus.TurnWanted)
+
+    async def next_turn(self) -> tuple[bus.TurnGranted, Tools]:
+        granted, tools = await self._turn
+        self._streaming, self._pulsed = granted.stream, anyio.current_time()
+        return granted, tools
+
+    def want_call(self, call: Call) -> anyio.Future[ToolResult]:
+        answer = self._calls[call.id] = anyio.Future()
+        self.tell(bus.CallWanted, call=call)
+        return answer
+
+    def show(self, text: str) -> None:
+        """Pass streamed text on if anybody is watching. Otherwise just show, now and then, that it flows."""
+        if self._streaming and text:
+            self.tell(bus.Delta, text=text)
+        elif (now := anyio.current_time()) > self._pulsed + _PULSE_SECONDS:
+            self._pulsed = now
+            self.tell(bus.Delta)
+
+    def receive(self, message: bus.AttemptMessage, tools: Mapping[str, Tools]) -> None:
+        match message:
+            case bus.TurnGranted():
+                self._turn.return_value = message, tools[message.tools]
+            case bus.CallAnswered(result=result):
+                if answer := self._calls.pop(result.call_id, None):
+                    answer.return_value = result
+            case bus.Stop():
+                self.scope.cancel()

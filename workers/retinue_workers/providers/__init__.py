@@ -1,0 +1,7 @@
+"""Models behind one small interface. There is one module for each wire API, not for each vendor."""
+
+from retinue_workers.providers.client import Providers
+from retinue_workers.providers.failures import ModelError
+from retinue_workers.providers.wire import NO_TOOLS, Request, Tools
+
+__all__ = ["NO_TOOLS", "ModelError", "Providers", "Request", "Tools"]

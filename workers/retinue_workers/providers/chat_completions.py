@@ -1,0 +1,175 @@
+"""OpenAI Chat Completions, as OpenAI and the many servers that copy it speak it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from retinue_protocol.conversation import Image, Prompt, Reply, StopReason, Usage
+from retinue_protocol.messages import ToolSchema
+from retinue_workers.providers import failures
+from retinue_workers.providers.wire import Exchange, Json, Request, data_url
+
+_STOPS: dict[str, StopReason] = {"length": "cut_off", "content_filter": "refused"}
+_REASONING_TEXTS = ("reasoning_content", "reasoning")
+
+
+@dataclass(slots=True)
+class _Draft:
+    id: str | None
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Json = field(default_factory=dict)
+
+
+class ChatCompletions(Exchange):
+    path = "/chat/completions"
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._text: list[str] = []
+        self._reasoning: dict[str, list[str]] = {}
+        self._details: list[Json] = []
+        self._drafts: list[_Draft] = []
+        self._by_index: dict[int | None, _Draft] = {}
+        self._finish = ""
+        self._refused = False
+        self._usage: Json = {}
+
+    @staticmethod
+    def tool(schema: ToolSchema) -> Json:
+        function = {"name": schema.name, "description": schema.description, "parameters": from_json(schema.parameters)}
+        return {"type": "function", "function": function}
+
+    def fields(self) -> Json:
+        endpoint = self.endpoint
+        # OpenAI's reasoning models refuse the old name, and many other servers know no other.
+        limit = "max_completion_tokens" if endpoint.provider in ("openai", "azure") else "max_tokens"
+        asks_for_cache = endpoint.provider == "openrouter" and endpoint.model.startswith("anthropic/")
+        return {
+            "model": endpoint.model,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            limit: endpoint.max_tokens,
+            "reasoning_effort": endpoint.reasoning_effort,
+            "cache_control": {"type": "ephemeral"} if asks_for_cache else None,
+            "messages": self._messages(),
+        }
+
+    def _messages(self) -> list[Json]:
+        messages: list[Json] = [{"role": "system", "content": self.request.system}]
+        # A tool message holds only text, and nothing may come between a turn's results. Their images follow them.
+        images: list[Image] = []
+        for entry in self.request.history:
+            if entry.role == "tool":
+                text = f"Error: {entry.text}" if entry.is_error else entry.text
+                messages.append({"role": "tool", "tool_call_id": entry.call_id, "content": text})
+                images += entry.images
+                continue
+            messages += _showing(images)
+            images = []
+            messages.append(_user(entry) if entry.role == "user" else self._assistant(entry))
+        return messages + _showing(images)
+
+    def _assistant(self, reply: Reply) -> Json:
+        kept = self.kept(reply) or {}
+        message = {"role": "assistant", "content": reply.text, **kept.get("message", {})}
+        if reply.calls:
+            extras = kept.get("calls", {})
+            message["content"] = reply.text or None
+            message["tool_calls"] = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                | extras.get(call.id, {})
+                for call in reply.calls
+            ]
+        return message
+
+    def feed(self, event: Json) -> str:
+        if event.get("error"):
+            raise failures.from_event(event["error"])
+        self._usage = event.get("usage") or self._usage
+        if not event.get("choices"):
+            return ""
+        choice = event["choices"][0]
+        if finish := choice.get("finish_reason"):
+            if finish in ("error", "insufficient_system_resource"):
+                raise failures.from_event(choice.get("error") or finish)
+            self._finish, self.complete = finish, True
+        delta = choice.get("delta") or {}
+        for piece in delta.get("tool_calls") or ():
+            self._add_to_call(piece)
+        for name in _REASONING_TEXTS:
+            if isinstance(delta.get(name), str):
+                self._reasoning.setdefault(name, []).append(delta[name])
+        for detail in delta.get("reasoning_details") or ():
+            self._add_detail(detail)
+        self._refused |= bool(delta.get("refusal"))
+        text: str = delta.get("content") or delta.get("refusal") or ""
+        self._text.append(text)
+        return text
+
+    def _add_to_call(self, piece: Json) -> None:
+        """Servers omit or reuse both index and id, so a call starts at a new index, a new id or a second name."""
+        function = piece.get("function") or {}
+        given_id, name = piece.get("id"), function.get("name")
+        draft = self._by_index.get(piece.get("index"))
+        if draft is None and not name and self._drafts:
+            draft = self._drafts[-1]
+        if draft is None or _starts_another(draft, given_id, name):
+            draft = self._by_index[piece.get("index")] = _Draft(given_id)
+            self._drafts.append(draft)
+        draft.name = name or draft.name
+        if arguments := function.get("arguments"):
+            draft.arguments.append(arguments if isinstance(arguments, str) else to_json(arguments).decode())
+        if extra := piece.get("extra_content"):  # Gemini's thought signature
+            draft.extra["extra_content"] = extra
+
+    def _add_detail(self, detail: Json) -> None:
+        """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
+        last = self._details[-1] if self._details else {}
+        part = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        if part and (last.get("type"), last.get("index")) == (detail["type"], detail.get("index")):
+            joined = (last.get(part) or "") + (detail.get(part) or "")
+            last.update({key: value for key, value in detail.items() if value}, **{part: joined})
+        else:
+            self._details.append(detail)
+
+    def result(self) -> tuple[Reply, Usage]:
+        stop: StopReason = "refused" if self._refused else _STOPS.get(self._finish, "done")
+        calls = [self.call(d.id, d.name, "".join(d.arguments), cut_off=stop == "cut_off") for d in self._drafts]
+        message: dict[str, Any] = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+        if self._details:
+            message["reasoning_details"] = self._details
+        extras = {call.id: draft.extra for call, draft in zip(calls, self._drafts, strict=True) if draft.extra}
+        native = self.keep({"message": message, "calls": extras}) if message or extras else None
+        details = self._usage.get("prompt_tokens_details") or {}
+        usage = Usage(
+            requests=1,
+            input_tokens=self._usage.get("prompt_tokens") or 0,
+            cache_read_tokens=details.get("cached_tokens") or self._usage.get("prompt_cache_hit_tokens") or 0,
+            cache_write_tokens=details.get("cache_write_tokens") or 0,
+            output_tokens=self._usage.get("completion_tokens") or 0,
+            cost=self._usage.get("cost") if self.endpoint.provider == "openrouter" else None,
+        )
+        return Reply(text="".join(self._text), calls=tuple(calls), stop=stop, native=native), usage
+
+
+def _starts_another(draft: _Draft, given_id: str | None, name: str | None) -> bool:
+    if not name or not draft.name:
+        return False
+    if name != draft.name or (given_id and draft.id and given_id != draft.id):
+        return True
+    # The same name again: either repeated on every piece, or a second call once the first is whole.
+    try:
+        return not given_id and isinstance(from_json("".join(draft.arguments)), dict)
+    except ValueError:
+        return False
+
+
+def _user(prompt: Prompt) -> Json:
+    images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in prompt.images]
+    return {"role": "user", "content": [{"type": "text", "text": prompt.text}, *images] if images else prompt.text}
+
+
+def _showing(images: list[Image]) -> list[Json]:
+    return [_user(Prompt(text="The images that those tools returned:", images=tuple(images)))] if images else []

@@ -1,0 +1,86 @@
+"""Sorts a provider's errors into the few kinds that call for different handling."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from pydantic_core import from_json
+
+from retinue_protocol.messages import FailureKind
+
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size)|prompt is too long|input is too long|request_too_large"
+    r"|exceeds the maximum number of tokens|maximum prompt length",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|API key not valid|API_KEY_INVALID")
+_STATUS_OF_TYPE = {
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "context_length_exceeded": 400,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+}
+
+
+class ModelError(Exception):
+    def __init__(self, kind: FailureKind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+def from_response(status: int, headers: Mapping[str, str], body: str) -> ModelError:
+    detail: Any = body
+    with suppress(ValueError):
+        detail = from_json(body)
+    if 300 <= status < 400:
+        detail = "a redirect, which is not followed because the key would go with it; set base_url to the new address"
+    wait = _retry_after(headers)
+    kind = "throttled" if status == 503 and wait else _kind(status, body)
+    return ModelError(kind, f"HTTP {status}: {_message(detail)}", wait)
+
+
+def from_event(error: Any) -> ModelError:
+    """For an error that arrives inside a stream which began with 200."""
+    labels = [error.get("code"), error.get("type")] if isinstance(error, dict) else []
+    statuses = (label if isinstance(label, int) else _STATUS_OF_TYPE.get(str(label)) for label in labels)
+    status = next((status for status in statuses if status and 400 <= status < 600), 500)
+    return ModelError(_kind(status, str(error)), f"an error in the stream: {_message(error)}")
+
+
+def _kind(status: int, text: str) -> FailureKind:
+    if status in (401, 402) or _NO_CREDIT.search(text):
+        return "denied"
+    if status in (429, 529):
+        return "throttled"
+    if status == 413 or _OVERFLOW.search(text):
+        return "overflow"
+    return "transient" if status in (408, 409) or status >= 500 else "rejected"
+
+
+def _message(detail: Any) -> str:
+    if isinstance(detail, list) and detail:
+        return _message(detail[0])
+    if isinstance(detail, dict) and (inner := detail.get("error") or detail.get("message")):
+        return _message(inner)
+    return " ".join(str(detail).split())[:1000]
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            seconds = float(headers[name]) * unit
+            return max(seconds, 0) if math.isfinite(seconds) else None
+    with suppress(KeyError, ValueError):
+        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
+    return None

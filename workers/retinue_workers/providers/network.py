@@ -1,0 +1,65 @@
+"""The way to an endpoint: its URL, its proxy and the certificates to trust."""
+
+import os
+import ssl
+from dataclasses import dataclass
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import anyio.to_thread
+from yarl import URL
+
+from retinue_protocol.endpoint import Endpoint
+from retinue_workers.providers.failures import ModelError
+
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    url: URL
+    proxy: str | None
+    tls: ssl.SSLContext | bool
+
+
+class Routes:
+    """Worked out once for each endpoint. aiohttp's own `trust_env` takes two trips to a thread for each request."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Route] = {}
+        self._lock = anyio.Lock()
+
+    async def to(self, endpoint: Endpoint, path: str) -> Route:
+        key = (endpoint.base_url, path, endpoint.verify, *endpoint.environment.items())
+        if key not in self._known:
+            async with self._lock:
+                if key not in self._known:
+                    self._known[key] = await anyio.to_thread.run_sync(_route, endpoint, path)
+        return self._known[key]
+
+
+def _route(endpoint: Endpoint, path: str) -> Route:
+    base = URL(endpoint.base_url)
+    # Azure keeps its api-version in the query.
+    url = base.with_path(base.path.rstrip("/") + path, keep_query=True)
+    environment = {name.upper(): value for name, value in [*os.environ.items(), *endpoint.environment.items()]}
+    proxy = _proxy(url, environment)
+    return Route(url, proxy, _tls(endpoint, environment) if url.scheme == "https" else True)
+
+
+def _proxy(url: URL, environment: dict[str, str]) -> str | None:
+    direct = f"localhost,127.0.0.1,::1,{environment.get('NO_PROXY', '')}"
+    proxy = environment.get(f"{url.scheme.upper()}_PROXY") or environment.get("ALL_PROXY")
+    if not proxy or "*" in direct.split(",") or proxy_bypass_environment(f"{url.host}:{url.port}", {"no": direct}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _tls(endpoint: Endpoint, environment: dict[str, str]) -> ssl.SSLContext | bool:
+    if endpoint.verify is False:
+        return False
+    named = (environment.get(name) for name in _CA_VARIABLES)
+    bundle = endpoint.verify if isinstance(endpoint.verify, str) else next(filter(None, named), None)
+    try:
+        return ssl.create_default_context(cafile=bundle)
+    except OSError as error:
+        raise ModelError("rejected", f"can't read the CA bundle {bundle}: {error}") from error

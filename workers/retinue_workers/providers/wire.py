@@ -1,0 +1,125 @@
+"""What a wire API has to provide, and the parts that all of them share."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from pydantic_core import from_json, to_json
+
+from retinue_protocol.conversation import Call, Entry, Image, Native, Reply, Usage
+from retinue_protocol.endpoint import Endpoint
+from retinue_protocol.messages import ToolList, ToolSchema
+
+Json = dict[str, Any]
+
+# Ids and names that every API accepts, since a history may move to a fallback provider.
+_PORTABLE_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+_UNSAFE_IN_NAME = re.compile(r"[^\w-]", re.ASCII)
+
+
+class Tools:
+    """A tool list, encoded once for each wire API however many tasks use it."""
+
+    def __init__(self, message: ToolList) -> None:
+        self.schemas = message.tools
+        self.instructions = message.instructions
+        self.ordered = frozenset(tool.name for tool in message.tools if tool.ordered)
+        self.size = sum(len(tool.name) + len(tool.description) + len(tool.parameters) for tool in message.tools)
+        self._encoded: dict[Callable[[ToolSchema], Json], bytes] = {}
+
+    def encoded(self, shape: Callable[[ToolSchema], Json]) -> bytes:
+        if shape not in self._encoded:
+            self._encoded[shape] = to_json([shape(tool) for tool in self.schemas])
+        return self._encoded[shape]
+
+
+NO_TOOLS = Tools(ToolList.model_construct(digest="", tools=()))
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    endpoint: Endpoint
+    system: str
+    history: Sequence[Entry]
+    tools: Tools
+
+
+class Exchange(ABC):
+    """One request to a model and the stream that answers it."""
+
+    path: ClassVar[str]
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.endpoint = request.endpoint
+        self.complete = False
+        """The stream has said that the reply is whole."""
+
+    @staticmethod
+    @abstractmethod
+    def tool(schema: ToolSchema) -> Json: ...
+
+    @abstractmethod
+    def fields(self) -> Json:
+        """The request's body, less its tools."""
+
+    @abstractmethod
+    def feed(self, event: Json) -> str | None:
+        """Take one event in. Returns the text that it adds to the answer, or None for a mere keep-alive."""
+
+    @abstractmethod
+    def result(self) -> tuple[Reply, Usage]: ...
+
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.endpoint.api_key}"} if self.endpoint.api_key else {}
+
+    def body(self) -> bytes:
+        # A null in `extra_body` takes out a field that a gateway rejects.
+        fields = {key: value for key, value in (self.fields() | self.endpoint.extra_body).items() if value is not None}
+        if not self.request.tools.schemas:
+            return to_json(fields)
+        return b'{"tools":%b,%b' % (self.request.tools.encoded(self.tool), to_json(fields)[1:])
+
+    def keep(self, content: object) -> Native:
+        return Native(origin=self._origin, content=to_json(content).decode())
+
+    def kept(self, reply: Reply) -> Any:
+        """What `keep` was given for this reply, if this same model made it. Others reject foreign signatures."""
+        return from_json(reply.native.content) if reply.native and reply.native.origin == self._origin else None
+
+    def call(self, given_id: str | None, name: str, arguments: str, *, cut_off: bool = False) -> Call:
+        """A call that can't poison the history: its id is new to the task and its arguments are a JSON object."""
+        if not given_id or given_id in self._ids or not _PORTABLE_ID.fullmatch(given_id):
+            given_id = f"call_{os.urandom(9).hex()}"
+        self._ids.add(given_id)
+        if not arguments.strip() and not cut_off:
+            arguments = "{}"
+        fault = _fault_in(arguments)
+        if fault and cut_off:
+            fault = "the reply reached its length limit in the middle of this call; send less at a time"
+        name = _UNSAFE_IN_NAME.sub("_", name)[:64] or "unnamed"
+        return Call(id=given_id, name=name, arguments="{}" if fault else arguments, fault=fault)
+
+    @cached_property
+    def _origin(self) -> str:
+        return self.endpoint.origin
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        return {call.id for entry in self.request.history if isinstance(entry, Reply) for call in entry.calls}
+
+
+def _fault_in(arguments: str) -> str | None:
+    try:
+        parsed = from_json(arguments, allow_inf_nan=False)
+    except ValueError as error:
+        return f"the arguments are not valid JSON ({error})"
+    return None if isinstance(parsed, dict) else "the arguments are not a JSON object"
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
