@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from retinue.tasks import Result as Result
     from retinue.tasks import Task as Task
     from retinue.tools.functions import ToolContext as ToolContext
-    from retinue.tools.source import ToolError as ToolError
     from retinue.toolsets.report import Notice as Notice
     from retinue.toolsets.report import Report as Report
+    from retinue_protocol.arguments import ToolError as ToolError
     from retinue_protocol.conversation import Image as Image
     from retinue_protocol.conversation import Usage as Usage
 
@@ -51,7 +51,7 @@ _HOMES = {
     "RunSummary": "retinue.journal.history",
     "Task": "retinue.tasks",
     "ToolContext": "retinue.tools.functions",
-    "ToolError": "retinue.tools.source",
+    "ToolError": "retinue_protocol.arguments",
     "Usage": "retinue_protocol.conversation",
     "import_config": "retinue.config.importing",
 }

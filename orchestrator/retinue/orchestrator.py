@@ -26,9 +26,9 @@ from retinue.servers.address import OpenUrl, SignIn
 from retinue.servers.server import Probe
 from retinue.tasks import Result, Task
 from retinue.tools.functions import Functions
-from retinue.tools.source import faults_of
 from retinue.toolsets.report import Report, check_names, check_tools, report
 from retinue.toolsets.resolver import FrontEnd, for_own_use, resolve, resolve_task, select
+from retinue_protocol.arguments import faults_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from retinue.errors import UsageError
 from retinue.runs.endings import Ending
-from retinue.tools.source import faults_of
+from retinue_protocol.arguments import faults_of
 from retinue_protocol.conversation import Reply
 
 _CORRECTIONS = 2

@@ -8,9 +8,9 @@ import anyio
 
 from retinue import events
 from retinue.questions import Answer, Ask, Question
-from retinue.tools.source import ToolError
 from retinue.toolsets.catalogue import Tool
 from retinue.toolsets.report import Notice
+from retinue_protocol.arguments import ToolError
 
 if TYPE_CHECKING:
     from retinue.runs.calls import OpenCall

@@ -9,10 +9,10 @@ from pydantic_core import from_json, to_json
 
 from retinue.errors import suggestion
 from retinue.runs.delegation import DELEGATE_TASK, Delegate, delegate
-from retinue.tools.arguments import Arguments
 from retinue.tools.search import Describe, Invoke, Search
-from retinue.tools.source import Caller, Output, ToolError
+from retinue.tools.source import Caller, Output
 from retinue.toolsets.catalogue import Tool
+from retinue_protocol.arguments import Arguments, ToolError
 
 if TYPE_CHECKING:
     from retinue.runs.calls import OpenCall

@@ -15,11 +15,11 @@ from retinue.errors import JournalError, suggestion
 from retinue.events import Event
 from retinue.questions import Answer, Question
 from retinue.runs.repeats import Repeats
-from retinue.tools.arguments import unquoted
 from retinue.tools.search import Invoke
-from retinue.tools.source import UNKNOWN_OUTCOME, Output, ToolError
+from retinue.tools.source import UNKNOWN_OUTCOME, Output
 from retinue.toolsets.catalogue import Tool
 from retinue_protocol import messages as bus
+from retinue_protocol.arguments import ToolError, unquoted
 from retinue_protocol.conversation import Call, ToolResult
 
 if TYPE_CHECKING:

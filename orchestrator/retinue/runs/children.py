@@ -10,7 +10,7 @@ from retinue import events
 from retinue.journal.replay import Past
 from retinue.runs.endings import Ending
 from retinue.tasks import Task
-from retinue.tools.source import ToolError
+from retinue_protocol.arguments import ToolError
 
 if TYPE_CHECKING:
     from retinue.runs.task import LiveTask

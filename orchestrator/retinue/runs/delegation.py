@@ -10,8 +10,8 @@ from pydantic_core import to_json
 from retinue.runs.agents import Agents
 from retinue.runs.digest import digest
 from retinue.tasks import Task
-from retinue.tools.arguments import Arguments, Texts, unquoted
-from retinue.tools.source import Output, ToolError, faults_of
+from retinue.tools.source import Output
+from retinue_protocol.arguments import Arguments, Texts, ToolError, faults_of, unquoted
 
 if TYPE_CHECKING:
     from retinue.runs.calls import OpenCall

@@ -26,8 +26,9 @@ from retinue.servers.remote import Remote
 from retinue.servers.results import to_output
 from retinue.servers.stdio import MAX_MESSAGE_BYTES, TOO_LARGE, stdio_transport
 from retinue.servers.utilities import call_utility
-from retinue.tools.source import Caller, Output, ToolError
+from retinue.tools.source import Caller, Output
 from retinue.version import __version__
+from retinue_protocol.arguments import ToolError
 
 CLIENT_INFO = types.Implementation(name="retinue", version=__version__)
 _CHANGES = tuple(f"notifications/{kind}/list_changed" for kind in ("tools", "resources", "prompts"))

@@ -17,7 +17,7 @@ from retinue.processes.process import Process, adopt
 from retinue.servers.address import Address, SignIn, address_of
 from retinue.servers.faults import WrongEraError
 from retinue.servers.listing import Listing, recall, remember
-from retinue.tools.source import ToolError
+from retinue_protocol.arguments import ToolError
 
 if TYPE_CHECKING:
     from retinue.servers.connection import Connection

@@ -19,9 +19,10 @@ from retinue.servers.address import SignIn
 from retinue.servers.faults import CutOffError
 from retinue.servers.keeper import Keeper
 from retinue.servers.listing import ListedTool
-from retinue.tools.source import UNKNOWN_OUTCOME, Caller, Output, ToolError
+from retinue.tools.source import UNKNOWN_OUTCOME, Caller, Output
 from retinue.toolsets.catalogue import ServerStatus, Tool
 from retinue.toolsets.names import name_tools, toolset_of
+from retinue_protocol.arguments import ToolError
 from retinue_protocol.record import Record
 
 _POLLS = re.compile(r"poll|wait|sleep|watch|progress|(job|task|run|build|operation).*status", re.IGNORECASE)

@@ -10,7 +10,8 @@ from pydantic_core import to_json
 from retinue.servers.discovery import pages
 from retinue.servers.listing import Utility
 from retinue.servers.results import Block, to_output
-from retinue.tools.source import Output, ToolError
+from retinue.tools.source import Output
+from retinue_protocol.arguments import ToolError
 
 _SHOWN = {"uri", "uri_template", "name", "description", "mime_type", "arguments"}
 

@@ -14,9 +14,10 @@ from pydantic_core import to_json
 
 from retinue.errors import UsageError
 from retinue.servers.schemas import normalise
-from retinue.tools.source import Caller, Output, ToolError, faults_of
+from retinue.tools.source import Caller, Output
 from retinue.toolsets import names
 from retinue.toolsets.catalogue import Tool
+from retinue_protocol.arguments import ToolError, faults_of
 from retinue_protocol.conversation import Image
 
 _NAME = re.compile(r"(?!mcp[-_])[A-Za-z_][\w-]{0,63}", re.ASCII)

@@ -9,8 +9,8 @@ from itertools import groupby
 
 from pydantic import Field
 
-from retinue.tools.arguments import Arguments, Texts
 from retinue.toolsets.catalogue import Tool
+from retinue_protocol.arguments import Arguments, Texts
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\da-zA-Z_]+")
 _NAME_WEIGHT = 3

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from pydantic import ValidationError
-
 from retinue.questions import Answer, Question
 from retinue.toolsets.catalogue import Tool
 from retinue_protocol.conversation import Image
@@ -27,15 +25,6 @@ class Output:
     """The tasks whose results it holds."""
     gist: str | None = None
     """What to compare when looking for a loop, if the text differs each time anyway."""
-
-
-class ToolError(Exception):
-    """A call failed in a way that the model should hear of, and can do something about."""
-
-
-def faults_of(error: ValidationError) -> str:
-    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in error.errors()[:10])
-    return "; ".join(faults).replace("Value error, ", "")
 
 
 class Caller(Protocol):

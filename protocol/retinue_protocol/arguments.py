@@ -8,7 +8,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema, from_json
 
-from retinue.tools.source import ToolError, faults_of
+
+class ToolError(Exception):
+    """A call failed in a way that the model should hear of, and can do something about."""
+
+
+def faults_of(error: ValidationError) -> str:
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in error.errors()[:10])
+    return "; ".join(faults).replace("Value error, ", "")
 
 
 def unquoted(value: Any) -> Any:
