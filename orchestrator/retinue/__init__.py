@@ -14,8 +14,10 @@ from retinue.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from retinue import events as events
+    from retinue.blocking import Blocking as Blocking
     from retinue.config.file import ConfigFile as ConfigFile
     from retinue.config.importing import import_config as import_config
+    from retinue.conversation import Conversation as Conversation
     from retinue.events import Event as Event
     from retinue.journal.history import RunSummary as RunSummary
     from retinue.orchestrator import Orchestrator as Orchestrator
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from retinue.questions import Question as Question
     from retinue.runs.handle import Handle as Handle
     from retinue.runs.options import RunArguments as RunArguments
+    from retinue.status import Status as Status
     from retinue.tasks import Result as Result
     from retinue.tasks import Task as Task
     from retinue.tools.functions import ToolContext as ToolContext
@@ -37,6 +40,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "Answer": "retinue.questions",
     "Ask": "retinue.questions",
+    "Blocking": "retinue.blocking",
+    "Conversation": "retinue.conversation",
+    "Status": "retinue.status",
     "ConfigFile": "retinue.config.file",
     "Event": "retinue.events",
     "Handle": "retinue.runs.handle",

@@ -55,6 +55,11 @@ class TaskGranted(_Event):
     """What its grant has on top of its parent's."""
 
 
+class TaskStalled(_Event):
+    type: Literal["task_stalled"] = "task_stalled"
+    waits_for: str
+
+
 class AttemptStarted(_Event):
     type: Literal["attempt_started"] = "attempt_started"
     worker: str
@@ -105,6 +110,8 @@ class CallStarted(_Event):
     call: Call
     server: str | None = None
     refused: bool = False
+    inner: bool = False
+    """A script made it, so it is no part of the conversation."""
 
 
 class CallProgressed(_Event):
@@ -119,7 +126,25 @@ class CallFinished(_Event):
     type: Literal["call_finished"] = "call_finished"
     tool: str
     result: ToolResult
+    inner: bool = False
     delivers: tuple[str, ...] = ()
+
+
+class FilesTouched(_Event):
+    type: Literal["files_touched"] = "files_touched"
+    seen: dict[str, str]
+    changed: tuple[str, ...]
+
+
+class PlanItem(Record):
+    id: str
+    content: str
+    status: Literal["pending", "in_progress", "completed", "cancelled"]
+
+
+class PlanChanged(_Event):
+    type: Literal["plan_changed"] = "plan_changed"
+    items: tuple[PlanItem, ...]
 
 
 class QuestionAsked(_Event):
@@ -152,6 +177,9 @@ Event = (
     | Noticed
     | TaskCreated
     | TaskGranted
+    | TaskStalled
+    | FilesTouched
+    | PlanChanged
     | AttemptStarted
     | AttemptLost
     | PromptAdded

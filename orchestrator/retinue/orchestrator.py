@@ -1,37 +1,42 @@
 """The public API. Every front end is built on this class."""
 
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 import anyio
 import anyio.to_thread
-from pydantic import ValidationError
 
-from retinue.config.loading import ConfigSource, Setup, load
-from retinue.errors import UsageError, innermost, suggestion
-from retinue.journal.history import RunSummary, find_run, list_runs
-from retinue.journal.ownership import Claim
-from retinue.journal.replay import Past, read_run
+from retinue.config.loading import ConfigSource, Setup, load, validate
+from retinue.config.schema import Config
+from retinue.conversation import Conversation
+from retinue.errors import UsageError, innermost
+from retinue.events import Event
+from retinue.journal.history import RunSummary, find_run, list_runs, prune
+from retinue.journal.replay import read_run
 from retinue.processes.launcher import Launcher
 from retinue.questions import Ask
-from retinue.runs.built_in import RESERVED_NAMES, BuiltIn
+from retinue.runs import starting
+from retinue.runs.built_in import RESERVED_NAMES
+from retinue.runs.explaining import explain
 from retinue.runs.handle import Handle
-from retinue.runs.options import RunArguments, RunOptions
+from retinue.runs.options import RunArguments
 from retinue.runs.run import Run
 from retinue.runs.services import Services, open_services
 from retinue.servers.address import OpenUrl, SignIn
 from retinue.servers.server import Probe
+from retinue.status import Status, status_of
 from retinue.tasks import Result, Task
 from retinue.tools.functions import Functions
-from retinue.toolsets.report import Report, check_names, check_tools, report
-from retinue.toolsets.resolver import FrontEnd, for_own_use, resolve, resolve_task, select
-from retinue_protocol.arguments import faults_of
+from retinue.toolsets.report import Report
+from retinue.toolsets.resolver import FrontEnd
+from retinue.tracing import tracer_listener
 
 F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
+StrPath = str | os.PathLike[str]
 
 
 class Orchestrator(anyio.AsyncContextManagerMixin):
@@ -43,6 +48,7 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         self._ask = ask
         self._launcher = launcher
         self._functions = Functions(RESERVED_NAMES)
+        self._listeners: list[Callable[[Event], None]] = []
         self._open: Services | None = None
 
     @classmethod
@@ -50,16 +56,16 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         cls,
         config: ConfigSource = None,
         *,
-        home: str | os.PathLike[str] | None = None,
-        workspace: str | os.PathLike[str] | None = None,
+        home: StrPath | None = None,
+        workspace: StrPath | None = None,
         workers: int | None = None,
         ask: Ask | None = None,
         launcher: Launcher | None = None,
     ) -> Self:
         """Read a config file, or take a mapping of the same shape. Nothing starts before `async with`."""
-        if workers is not None and workers < 1:
-            raise UsageError("the number of workers has to be at least 1")
-        setup = load(config, home=Path(home).absolute() if home else None, workspace=_folder(workspace or "."))
+        if workers is not None and workers < 0:
+            raise UsageError("the number of workers can't be negative")
+        setup = load(config, home=Path(home).absolute() if home else None, workspace=starting.folder(workspace or "."))
         return cls(setup, workers=workers, ask=ask, launcher=launcher)
 
     @asynccontextmanager
@@ -68,7 +74,9 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         try:
             async with AsyncExitStack() as stack:
                 launcher = self._launcher or await stack.enter_async_context(_own_launcher())
-                services = open_services(self._setup, launcher, self._workers, BuiltIn(), self._functions)
+                if tracing := tracer_listener():
+                    stack.callback(self.listen(tracing))
+                services = open_services(self._setup, launcher, self._workers, self._functions, self._listeners)
                 self._open = await stack.enter_async_context(services)
                 try:
                     yield self
@@ -84,6 +92,72 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         if raised is not None:
             raise raised
 
+    # Running
+
+    async def run(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Result:
+        """Run one agent to its end. Cancelling this cancels the run."""
+        return await starting.see_through(self.submit(task, **arguments))
+
+    async def map(self, tasks: Iterable[str | Task], **arguments: Unpack[RunArguments]) -> list[Result]:
+        """Run one sub-agent for each task, with no parent model. The results come in the tasks' order."""
+        return await starting.see_through(self.submit_all(tasks, **arguments))
+
+    def submit(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Handle[Result]:
+        """Like `run`, but it returns at once."""
+        task = starting.as_task(task)
+        return starting.start_one(self._new_run(arguments), task, None)
+
+    def submit_all(self, tasks: Iterable[str | Task], **arguments: Unpack[RunArguments]) -> Handle[list[Result]]:
+        """Like `map`, but it returns at once."""
+        listed = [starting.as_task(task) for task in ([tasks] if isinstance(tasks, str) else tasks)]
+        return starting.start_all(self._new_run(arguments, batch=True), listed)
+
+    def submit_each(
+        self,
+        tasks: AsyncIterable[Task],
+        deliver: Callable[[int, Result], Awaitable[None]],
+        *,
+        title: str = "",
+        **arguments: Unpack[RunArguments],
+    ) -> Handle[None]:
+        """Like `submit_all` in flat memory: tasks are drawn as there is room, and each result goes to `deliver`."""
+        return starting.start_each(self._new_run(arguments, batch=True, streamed=True), tasks, deliver, title)
+
+    @asynccontextmanager
+    async def conversation(
+        self, name: str | None = None, *, servers: Mapping[str, Any] | None = None, **arguments: Unpack[RunArguments]
+    ) -> AsyncIterator[Conversation]:
+        """Start a conversation, or carry on the one of this name. `servers` are its own, and end with it."""
+        services = replace(self._services, toolbox=self._services.toolbox.overlay())
+        earlier = await self.runs(1, conversation=name) if name else []
+        arguments = {"ask": self._ask, **arguments}
+        conversation = Conversation(
+            name or os.urandom(12).hex(), services, arguments, earlier[0].id if earlier else None
+        )
+        try:
+            for key, config in _servers(servers or {}).mcp_servers.items():
+                services.toolbox.add(key, config, starting.folder(arguments.get("workspace", self._setup.workspace)))
+            yield conversation
+        except Exception:
+            await conversation.close()
+            raise
+        else:
+            await conversation.close()
+        finally:
+            for key in services.toolbox.private_servers:
+                services.toolbox.remove(key)
+
+    async def resume(
+        self, run_id: str | None = None, *, ask: Ask | None = None, context: Any = None
+    ) -> Handle[list[Result]]:
+        """Carry on an interrupted run, by default the latest. The outcome has a result for each top-level task."""
+        run_id = run_id or next((run.id for run in await self.runs(-1, unfinished=True) if run.resumable), None)
+        if run_id is None:
+            raise UsageError("the journal has no interrupted run; `retinue runs` lists what it has")
+        return await starting.resume(self._services, run_id, ask or self._ask, context)
+
+    # Tools
+
     def tool(
         self, toolset: str = "functions", *, name: str | None = None, read_only: bool = False, destructive: bool = False
     ) -> Callable[[F], F]:
@@ -97,85 +171,12 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
 
         return register
 
-    async def run(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Result:
-        """Run one agent to its end. Cancelling this cancels the run."""
-        return await _see_through(self.submit(task, **arguments))
+    def add_server(self, name: str, entry: Mapping[str, Any]) -> None:
+        """`entry` is what would stand under `mcp_servers`. It starts when a run first needs it."""
+        self._services.toolbox.add(name, _servers({name: entry}).mcp_servers[name], self._setup.workspace)
 
-    async def map(self, tasks: Iterable[str | Task], **arguments: Unpack[RunArguments]) -> list[Result]:
-        """Run one sub-agent for each task, with no parent model. The results come in the tasks' order."""
-        return await _see_through(self.submit_all(tasks, **arguments))
-
-    def submit(
-        self, task: str | Task, *, continues: Result | None = None, **arguments: Unpack[RunArguments]
-    ) -> Handle[Result]:
-        """Start a run and return at once. With `continues`, the agent has that result's conversation."""
-        task, run = _task(task), self._new_run(arguments)
-        run.open(task.goal)
-        outcome: list[Result] = []
-        self._start(run, [run.create(task, 1, (continues.run_id, continues.task_id) if continues else None)], outcome)
-        return Handle(run, outcome)
-
-    def submit_all(self, tasks: Iterable[str | Task], **arguments: Unpack[RunArguments]) -> Handle[list[Result]]:
-        listed, run = [_task(task) for task in tasks], self._new_run(arguments, batch=True)
-        run.open(f"{len(listed)} tasks: {listed[0].goal}" if listed else "no tasks")
-        results: list[Result] = []
-        self._start(run, [run.create(task, number) for number, task in enumerate(listed, 1)], results)
-        return Handle(run, [results])
-
-    def submit_each(
-        self,
-        tasks: AsyncIterable[Task],
-        deliver: Callable[[int, Result], Awaitable[None]],
-        *,
-        title: str = "",
-        **arguments: Unpack[RunArguments],
-    ) -> Handle[None]:
-        """Like `submit_all` in flat memory: tasks are drawn as there is room, and each result goes to `deliver`."""
-        run = self._new_run(arguments, batch=True, streamed=True)
-        run.open(title)
-
-        async def roots() -> AsyncIterator[Past]:
-            number = 0
-            async for task in tasks:
-                if run.ending:
-                    break
-                yield run.create(task, number := number + 1)
-
-        self._services.runs.start_soon(run.execute, roots(), lambda result: deliver(int(result.task_id) - 1, result))
-        return Handle(run, [None])
-
-    async def resume(
-        self, run_id: str | None = None, *, ask: Ask | None = None, context: Any = None
-    ) -> Handle[list[Result]]:
-        """Carry on an interrupted run, by default the latest. The outcome has a result for each top-level task."""
-        services, home = self._services, self._setup.home
-        if run_id is None:
-            run_id = next((run.id for run in await self.runs(-1, unfinished=True) if run.resumable), None)
-            if run_id is None:
-                raise UsageError("the journal has no interrupted run; `retinue runs` lists what it has")
-        run_id = (await find_run(services.journal, home, run_id)).id
-        claim = Claim(home, run_id)
-        try:
-            services.journal.forgive(run_id)
-            past = await read_run(services.journal, run_id)
-            if past is None or past.finished:
-                raise UsageError(f"the run {run_id} has finished; `retinue runs show {run_id}` shows how")
-            if past.started.options.streamed:
-                raise UsageError(f"the run {run_id} drew its tasks from a file or a stream; run that command again")
-            _folder(past.started.options.workspace)
-            run = Run(services, past.started.options, ask or self._ask, context, past)
-        except BaseException:
-            claim.release()
-            raise
-        run.cleanup.callback(claim.release)
-        run.open(past.started.title)
-        results: list[Result] = []
-        self._start(run, past.roots, results)
-        return Handle(run, [results])
-
-    async def runs(self, limit: int = 20, *, unfinished: bool = False) -> list[RunSummary]:
-        """The journal's runs, newest first."""
-        return await list_runs(self._services.journal, self._setup.home, limit, unfinished=unfinished)
+    def remove_server(self, name: str) -> None:
+        self._services.toolbox.remove(name)
 
     async def tools(
         self,
@@ -186,25 +187,73 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         front_end: FrontEnd = "api",
     ) -> Report:
         """What a selection resolves to, and why. It starts the selected servers, as a run would."""
-        config, toolbox = self._setup.config, self._services.toolbox
-        selection = select(toolsets, front_end, config, list(block))
-        notices = check_names(selection, config, toolbox.catalogue)
-        grant = resolve(selection, config, toolbox.catalogue)
-        await toolbox.prepare(grant.servers(toolbox.catalogue))
-        catalogue = toolbox.catalogue
-        notices += check_tools(selection, grant, config, catalogue)
-        shown = resolve_task(grant, None, 1, config, catalogue) if child else for_own_use(grant, config, catalogue)
-        return report(selection, shown, grant.servers(catalogue), catalogue, notices)
+        return await explain(self._services, toolsets, front_end, list(block), child=child)
+
+    # Watching
+
+    def listen(self, listener: Callable[[Event], None]) -> Callable[[], None]:
+        """Be called with every event of every run. It has to be quick. Returns the function that ends this."""
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    def handle(self, run_id: str) -> Handle[None] | None:
+        """A hold on a run, if it is going on in this orchestrator."""
+        return Handle(run, [None]) if (run := self._services.runs.get(run_id)) else None
+
+    def events(self, run_id: str, *, after: int = 0, text: bool = False) -> AsyncIterator[Event]:
+        """A run's events from the journal. If it is going on here, they go on until it ends."""
+        handle = self.handle(run_id)
+        return handle.events(after=after, text=text) if handle else self._services.journal.events(run_id, after=after)
+
+    async def results(self, run_id: str) -> list[Result]:
+        """From the journal: the results of a run's top-level tasks that have finished."""
+        past = await read_run(self._services.journal, run_id)
+        return past.results() if past else []
+
+    async def runs(
+        self, limit: int = 20, *, unfinished: bool = False, label: str | None = None, conversation: str | None = None
+    ) -> list[RunSummary]:
+        """The journal's runs, newest first. A negative limit is none."""
+        journal, home = self._services.journal, self._setup.home
+        return await list_runs(journal, home, limit, unfinished=unfinished, label=label, conversation=conversation)
+
+    async def find_run(self, name: str) -> RunSummary:
+        """By its id, or by the start or the end of its id."""
+        return await find_run(self._services.journal, self._setup.home, name)
+
+    async def prune(self, days: float, *, interrupted: bool = False, dry_run: bool = False) -> list[RunSummary]:
+        """Remove the runs that are older than this. Those that could be resumed stay, unless `interrupted` is set."""
+        return await prune(self._services.journal, self._setup.home, days, interrupted=interrupted, dry_run=dry_run)
+
+    def status(self) -> Status:
+        return status_of(self._services)
+
+    # Setting up
+
+    @property
+    def config(self) -> Config:
+        return self._setup.config
+
+    @property
+    def home(self) -> Path:
+        return self._setup.home
+
+    def expand(self, text: str) -> str:
+        """Fill in `${VAR}` as the config does, from the environment and the .env."""
+        return self._setup.variables.expand(text)
+
+    def admit_workers(self, address: str, secret: str) -> str:
+        """Let workers on other machines join, encrypted. Returns the address, with the port that a 0 stood for."""
+        return self._services.admit_remote_workers(address, secret)
+
+    def keep_private(self, *, path: StrPath | None = None, secret: str | None = None) -> None:
+        """Keep a file from every later task's tools, or a text out of errors, tool results and the journal."""
+        self._services.private += [Path(path)] if path else []
+        self._setup.variables.note_secret(secret or "")
 
     async def probe_server(self, name: str, *, sign_in: bool = False, open_url: OpenUrl | None = None) -> Probe:
         """Connect to a server and list its tools. With `sign_in`, OAuth may open a browser, or call `open_url`."""
-        servers = self._services.toolbox.servers
-        key = name if name in servers else name.removeprefix("mcp-")
-        if key not in servers:
-            raise UsageError(
-                f"there is no server '{name}'{suggestion(name, list(servers)) or '; see `retinue mcp list`'}"
-            )
-        return await servers[key].probe(SignIn(open_url) if sign_in else None)
+        return await self._services.toolbox.server(name).probe(SignIn(open_url) if sign_in else None)
 
     async def probe_workers(self, timeout: float = 30) -> int:
         """Start the workers. Returns how many have joined, as soon as one has."""
@@ -223,32 +272,12 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
             raise UsageError("the orchestrator is not open; use it inside `async with`")
         return self._open
 
-    def _new_run(self, arguments: RunArguments, *, batch: bool = False, streamed: bool = False) -> Run:
-        fields: dict[str, Any] = {**arguments, "batch": batch, "streamed": streamed}
-        ask, context = fields.pop("ask", self._ask), fields.pop("context", None)
-        fields["workspace"] = str(_folder(fields["workspace"]) if "workspace" in fields else self._setup.workspace)
-        for key in ("toolsets", "block"):
-            if isinstance(fields.get(key), Iterable) and not isinstance(fields[key], str):
-                fields[key] = list(fields[key])
-        try:
-            options = RunOptions(**fields)
-        except ValidationError as error:
-            raise UsageError(faults_of(error)) from None
-        return Run(self._services, options, ask, context)
+    def _new_run(self, arguments: RunArguments, **more: bool) -> Run:
+        return starting.new_run(self._services, {"ask": self._ask, **arguments}, **more)
 
-    def _start(self, run: Run, roots: list[Past], results: list[Result]) -> None:
-        finished: dict[int, Result] = {}
 
-        async def each() -> AsyncIterator[Past]:
-            for root in roots:
-                yield root
-
-        async def collect(result: Result) -> None:
-            finished[int(result.task_id)] = result
-            while len(results) + 1 in finished:
-                results.append(finished.pop(len(results) + 1))
-
-        self._services.runs.start_soon(run.execute, each(), collect)
+def _servers(entries: Mapping[str, Any]) -> Config:
+    return validate({"mcp_servers": dict(entries)}, lambda _: "the server's entry")
 
 
 @asynccontextmanager
@@ -259,26 +288,3 @@ async def _own_launcher() -> AsyncIterator[Launcher]:
     finally:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(launcher.__exit__)
-
-
-async def _see_through(handle: Handle[T]) -> T:
-    try:
-        return await handle
-    finally:
-        handle.cancel()
-
-
-def _task(task: str | Task) -> Task:
-    try:
-        return task if isinstance(task, Task) else Task(goal=task)
-    except ValidationError as error:
-        raise UsageError(faults_of(error).removeprefix("goal: ")) from None
-
-
-def _folder(path: str | os.PathLike[str]) -> Path:
-    try:
-        if (folder := Path(path).expanduser().resolve()).is_dir():
-            return folder
-    except OSError:
-        pass
-    raise UsageError(f"the workspace {path} is not a folder that exists")

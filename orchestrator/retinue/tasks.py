@@ -35,6 +35,9 @@ class Task(Record):
     output_schema: OutputSchema | None = None
     """The answer has to be JSON that fits this. It comes back parsed, as the result's `output`."""
     images: tuple[Image, ...] = ()
+    isolation: Literal["none", "worktree"] | None = None
+    labels: Names = ()
+    """It runs only on a worker that has all of these."""
 
     @field_validator("goal")
     @classmethod
@@ -73,6 +76,10 @@ class Result(Record):
     toolsets: tuple[str, ...] = ()
     tool_calls: int = 0
     tool_errors: int = 0
+    files_changed: tuple[str, ...] = ()
+    """By its file tools and its children's; in a worktree, by any means."""
+    branch: str | None = None
+    """Where the work of a task in a worktree is."""
     seconds: float = 0
     usage: Usage = Usage.model_construct()
     """Of this task and everything under it."""

@@ -5,6 +5,7 @@ from typing import Literal
 from retinue_protocol.conversation import Call, Entry, Prompt, Reply, ToolResult, Usage
 from retinue_protocol.endpoint import Endpoint
 from retinue_protocol.record import Record
+from retinue_protocol.workspace import Outcome, Workspace
 
 VERSION = 1
 HEARTBEAT_SECONDS = 0.25
@@ -17,21 +18,44 @@ class Hello(Record):
     # Only the fields above are the same in every version, so a greeting from any version can be answered.
     name: str = ""
     capacity: int = 1
+    labels: tuple[str, ...] = ()
+    workspaces: tuple[str, ...] | None = ()
+    """The folders that it shares with the orchestrator. None, from a worker on the same machine, means all."""
 
 
 class Welcome(Record):
     type: Literal["welcome"] = "welcome"
+    timeout: float
+    """After this many silent seconds the worker's tasks go elsewhere."""
 
 
 class Refusal(Record):
     type: Literal["refusal"] = "refusal"
     reason: str
+    is_final: bool = False
+    """Greeting anew would not help."""
 
 
 class Heartbeat(Record):
     type: Literal["heartbeat"] = "heartbeat"
     load: float
     """The share of one core that the worker used since its last heartbeat."""
+
+
+class Pulse(Record):
+    """The answer to a remote worker's heartbeat."""
+
+    type: Literal["pulse"] = "pulse"
+
+
+class Probe(Record):
+    """Means nothing. Sending it shows whether a silent worker's connection is still there."""
+
+    type: Literal["probe"] = "probe"
+
+
+class Draining(Record):
+    type: Literal["draining"] = "draining"
 
 
 class ToolSchema(Record):
@@ -121,6 +145,29 @@ class Compacted(AttemptMessage):
 class CallWanted(AttemptMessage):
     type: Literal["call_wanted"] = "call_wanted"
     call: Call
+    inner: bool = False
+    """A script made it, so it is no part of the conversation."""
+
+
+class RunTool(AttemptMessage):
+    type: Literal["run_tool"] = "run_tool"
+    call: Call
+    approved: bool = False
+    workspace: Workspace | None = None
+    """Given with an attempt's first, as is `seen`."""
+    seen: dict[str, str] = {}  # noqa: RUF012
+
+
+class ToolRan(AttemptMessage):
+    type: Literal["tool_ran"] = "tool_ran"
+    call_id: str
+    outcome: Outcome
+
+
+class ToolsStopped(AttemptMessage):
+    """After a stop: nothing that the attempt's tools started is still running."""
+
+    type: Literal["tools_stopped"] = "tools_stopped"
 
 
 class CallAnswered(AttemptMessage):
@@ -133,6 +180,21 @@ class Crashed(AttemptMessage):
     message: str
 
 
-FromWorker = Hello | Heartbeat | TurnWanted | Delta | TurnTaken | TurnFailed | Compacted | CallWanted | Crashed
-FromOrchestrator = Welcome | Refusal | ToolList | ForgetTools | Start | Stop | TurnGranted | CallAnswered
+FromWorker = (
+    Hello
+    | Heartbeat
+    | TurnWanted
+    | Delta
+    | TurnTaken
+    | TurnFailed
+    | Compacted
+    | CallWanted
+    | ToolRan
+    | ToolsStopped
+    | Crashed
+    | Draining
+)
+FromOrchestrator = (
+    Welcome | Refusal | ToolList | ForgetTools | Start | Stop | TurnGranted | CallAnswered | RunTool | Pulse | Probe
+)
 Message = FromWorker | FromOrchestrator

@@ -91,3 +91,16 @@ class ExecuteCode(Arguments):
     Use it for loops and bulk work."""
 
     code: str
+
+
+BY_NAME: dict[str, type[Arguments]] = {
+    "read_file": ReadFile,
+    "write_file": WriteFile,
+    "patch": Patch,
+    "search_files": SearchFiles,
+    "terminal": Terminal,
+    "process_manage": ProcessManage,
+    "web_search": WebSearch,
+    "web_extract": WebExtract,
+    "execute_code": ExecuteCode,
+}

@@ -1,5 +1,6 @@
-"""`python -m retinue_workers ADDRESS NAME`, with the join secret as the first line of standard input."""
+"""The worker's entry point. The orchestrator starts it with --local, and `retinue worker` with --connect."""
 
+import argparse
 import gc
 import os
 import resource
@@ -7,14 +8,43 @@ import sys
 from contextlib import suppress
 
 
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "retinue worker",
+        description="Run agents for an orchestrator on another machine. It needs no config and no keys.",
+        epilog="example: retinue worker --connect tcp://lead:7411 --secret-file /run/join --workspace /srv/repo",
+    )
+    add = parser.add_argument
+    add("--connect", metavar="tcp://HOST:PORT", help="the address that the orchestrator listens on")
+    add("--secret-file", metavar="FILE", help="holds the join secret (default: the variable RETINUE_JOIN_SECRET)")
+    add("--name", help="how it is shown (default: the host's name)")
+    add("--capacity", type=int, default=1024, metavar="N", help="how many tasks it runs at once (default: 1024)")
+    add("--label", action="append", default=[], help="something that tasks may ask for, such as gpu; repeatable")
+    add(
+        "--workspace",
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="a folder that it shares with the orchestrator, under the same path; repeatable",
+    )
+    add("--local", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not arguments.local and not (arguments.connect or "").startswith("tcp://"):
+        parser.error("--connect needs an address such as tcp://orchestrator:7411")
+    if arguments.capacity < 1:
+        parser.error("--capacity has to be at least 1")
+    return arguments
+
+
 def main() -> None:
+    arguments = _arguments()
     # Imports make no garbage, and collecting during them takes a tenth of the start-up time.
     gc.disable()
     # aiohttp loads the system's certificates twice as it is imported. We load them when an endpoint needs them.
     bundle, os.environ["SSL_CERT_FILE"] = os.environ.get("SSL_CERT_FILE"), os.devnull
     import anyio
 
-    from retinue_workers.worker import RefusedError, work
+    from retinue_workers.joining import join
 
     del os.environ["SSL_CERT_FILE"]
     os.environ.update({"SSL_CERT_FILE": bundle} if bundle else {})
@@ -27,13 +57,10 @@ def main() -> None:
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 10_240), hard))
 
-    address, name = sys.argv[1:]
-    try:
-        anyio.run(work, address, name, sys.stdin.readline().strip(), backend_options={"use_uvloop": True})
-    except* RefusedError as refusals:
-        sys.exit(f"the orchestrator refused this worker: {refusals.exceptions[0]}")
-    # The orchestrator is waiting, and there is nothing left for the interpreter to tidy.
-    os._exit(0)
+    code = anyio.run(join, arguments, backend_options={"use_uvloop": True})
+    # The orchestrator may be waiting, and there is nothing left for the interpreter to tidy.
+    sys.stderr.flush()
+    os._exit(code)
 
 
 if __name__ == "__main__":

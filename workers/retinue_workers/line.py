@@ -36,10 +36,15 @@ class Line:
         self._streaming, self._pulsed = granted.stream, anyio.current_time()
         return granted, tools
 
-    def want_call(self, call: Call) -> anyio.Future[ToolResult]:
+    def want_call(self, call: Call, *, inner: bool = False) -> anyio.Future[ToolResult]:
         answer = self._calls[call.id] = anyio.Future()
-        self.tell(bus.CallWanted, call=call)
+        self.tell(bus.CallWanted, call=call, inner=inner)
         return answer
+
+    def crashed(self, error: BaseException) -> None:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        self.tell(bus.Crashed, message=repr(error)[:2000])
 
     def show(self, text: str) -> None:
         """Pass streamed text on if anybody is watching. Otherwise just show, now and then, that it flows."""

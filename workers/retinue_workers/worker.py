@@ -1,81 +1,112 @@
-"""Joins the bus, and runs an agent loop for each attempt that the orchestrator starts."""
+"""One stay on the bus: an agent loop for each attempt that the orchestrator starts."""
 
-import os
-import sys
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import anyio
-from anyio.abc import TaskGroup
 
 from retinue_protocol import messages as bus
-from retinue_protocol.codec import decode
-from retinue_protocol.link import Link, dial, proof_of
+from retinue_protocol.codec import FrameError, decode
+from retinue_protocol.link import Link
 from retinue_workers.agent import Agent
 from retinue_workers.line import Line
 from retinue_workers.providers import Providers, Tools
+from retinue_workers.tools.runner import Runner
 
-CAPACITY = 1024
-
-
-class RefusedError(Exception):
-    """The orchestrator will not have this worker."""
+_WELCOME_SECONDS = 10
 
 
-async def work(address: str, name: str, secret: str) -> None:
-    """Serve until standard input closes, which it also does when the orchestrator dies."""
-    identity = os.urandom(16).hex().encode()
-    with dial(address, identity) as link:
-        link.send(bus.Hello(version=bus.VERSION, proof=proof_of(secret, identity), name=name, capacity=CAPACITY))
-        async with Providers() as providers, anyio.create_task_group() as group:
-            group.start_soon(Worker(link, providers, group).listen)
-            await anyio.wait_readable(sys.stdin.fileno())
-            group.cancel()
+@dataclass(frozen=True)
+class Parting:
+    reason: str
+    is_final: bool = False
+    """Joining again would end the same way."""
 
 
 class Worker:
-    def __init__(self, link: Link, providers: Providers, group: TaskGroup) -> None:
+    def __init__(
+        self, link: Link, providers: Providers, hidden: tuple[str, ...], on_welcome: Callable[[], object] = lambda: None
+    ) -> None:
         self._link = link
         self._providers = providers
-        self._group = group
-        self._lines: dict[tuple[str, int], Line] = {}
+        self._hidden = hidden
+        self._on_welcome = on_welcome
+        self._group = anyio.create_task_group()
+        self._attempts: dict[tuple[str, int], tuple[Line, Runner]] = {}
         self._tools: dict[str, Tools] = {}
+        self._parting: Parting | None = None
+        self._patience: float | None = None
+        self._give_up = False
 
-    async def listen(self) -> None:
-        # A DEALER queues for a peer that is away, so nothing is ever reported gone.
-        await self._link.serve(self._receive_all, gone=lambda _: None)
+    async def serve(self, hello: bus.Hello, *, give_up: bool = False) -> Parting:
+        """When this returns, every attempt and every command has stopped. With `give_up`, silence ends it too."""
+        self._give_up = give_up
+        self._link.send(hello)
+        async with self._group:
+            self._expect_within(_WELCOME_SECONDS)
+            self._group.start_soon(self._beat)
+            await self._link.serve(self._receive_all, lambda _: self.part(Parting("the orchestrator can't be reached")))
+        return self._parting or Parting("the orchestrator does not answer")
+
+    def part(self, parting: Parting) -> None:
+        self._parting = self._parting or parting
+        self._group.cancel()
+
+    def drain(self, *, at_once: bool) -> None:
+        """The orchestrator moves each task away between two steps, and then lets us go."""
+        if at_once or self._patience is None:
+            self.part(Parting("it was told to stop"))
+        else:
+            self._link.send(bus.Draining())
+
+    def _expect_within(self, seconds: float) -> None:
+        if self._give_up:
+            self._group.cancel_scope.deadline = anyio.current_time() + seconds
 
     def _receive_all(self, frames: list[bytes]) -> None:
-        for frame in frames:
-            self._receive(decode(frame))
+        try:
+            for frame in frames:
+                self._receive(decode(frame))
+        except FrameError as error:
+            self.part(Parting(str(error)))
 
     def _receive(self, message: bus.Message) -> None:
         match message:
             case bus.Start():
-                started = self._lines[message.task, message.attempt] = Line(self._link, message.task, message.attempt)
-                self._group.start_soon(self._attempt, started, message)
-            case bus.AttemptMessage():
-                if line := self._lines.get((message.task, message.attempt)):
-                    line.receive(message, self._tools)
+                line = Line(self._link, message.task, message.attempt)
+                self._attempts[message.task, message.attempt] = line, Runner(line, self._hidden)
+                self._group.start_soon(self._attempt, message)
+            case bus.AttemptMessage() if attempt := self._attempts.get((message.task, message.attempt)):
+                if isinstance(message, bus.RunTool):
+                    attempt[1].start(message, self._group)
+                else:
+                    attempt[0].receive(message, self._tools)
             case bus.ToolList():
                 self._tools[message.digest] = Tools(message)
             case bus.ForgetTools():
                 del self._tools[message.digest]
+            case bus.Pulse() if self._patience:
+                self._expect_within(self._patience)
             case bus.Welcome():
-                self._group.start_soon(self._beat)
+                # Half the orchestrator's own patience, so that our commands stop before it moves our tasks.
+                self._patience = message.timeout / 2
+                self._expect_within(self._patience)
+                self._on_welcome()
             case bus.Refusal():
-                raise RefusedError(message.reason)
+                self.part(Parting(f"the orchestrator refused this worker: {message.reason}", message.is_final))
 
-    async def _attempt(self, line: Line, start: bus.Start) -> None:
+    async def _attempt(self, start: bus.Start) -> None:
+        line, runner = self._attempts[start.task, start.attempt]
         try:
             with line.scope:
                 await Agent(line, self._providers, start).run()
         except Exception as error:
             # One task's fault must not take the other tasks of this process with it.
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            line.tell(bus.Crashed, message=f"{type(error).__name__}: {error}")
+            line.crashed(error)
         finally:
-            del self._lines[start.task, start.attempt]
+            del self._attempts[start.task, start.attempt]
+            runner.stop()
 
     async def _beat(self) -> None:
         """Sent from the event loop, so that a blocked loop misses its beats as a dead process does."""

@@ -3,11 +3,13 @@
 import hmac
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import anyio
 from anyio.abc import TaskGroup
 
+from retinue.bus.needs import Needs, Offer
 from retinue.bus.peer import Peer
 from retinue.bus.scheduler import Begin, Blame, Instruction, Interrupt, Scheduler, Wake
 from retinue_protocol import messages as bus
@@ -23,27 +25,31 @@ class Client(Protocol):
     def interrupt(self, reason: str) -> None: ...
     def fail(self, reason: str) -> None: ...
     def receive(self, peer: Peer, message: bus.AttemptMessage) -> None: ...
+    def unplaceable(self, needs: Needs) -> None: ...
+    def is_between_steps(self) -> bool: ...
 
 
 class Dispatcher:
-    def __init__(self, link: Link, secret: str, timeout: float, group: TaskGroup) -> None:
+    def __init__(self, timeout: float, group: TaskGroup) -> None:
         self.scheduler = Scheduler()
         self.peers: dict[str, Peer] = {}
         self.on_lost: Callable[[str], None] = lambda name: None
         self.first_joined = anyio.Event()
-        self._link = link
-        self._secret = secret
+        self.admits_remote = False
         self._timeout = timeout
-        self._by_identity: dict[bytes, Peer] = {}
+        self._group = group
+        self._by_identity: dict[tuple[Link, bytes], Peer] = {}
         self._clients: dict[str, Client] = {}
         self._instructions: deque[Instruction] = deque()
-        self._loss = ""
-        group.start_soon(link.serve, self._receive_all, self._gone)
-        group.start_soon(self._miss_heartbeats)
+        group.start_soon(self._tick)
 
-    def submit(self, task: str, client: Client, lane: str, limit: float) -> None:
+    def attach(self, link: Link, secret: str, *, remote: bool) -> None:
+        self.admits_remote |= remote
+        self._group.start_soon(link.serve, partial(self._receive_all, link, secret, remote), partial(self._gone, link))
+
+    def submit(self, task: str, client: Client, lane: str, limit: float, needs: Needs) -> None:
         self._clients[task] = client
-        self.carry_out(self.scheduler.submitted(task, lane, limit))
+        self.carry_out(self.scheduler.submitted(task, lane, limit, needs))
 
     def finish(self, task: str) -> None:
         self._clients.pop(task, None)
@@ -55,11 +61,10 @@ class Dispatcher:
 
     def lose(self, name: str, reason: str) -> None:
         if peer := self.peers.pop(name, None):
-            del self._by_identity[peer.identity]
-            self._refuse(peer.identity, reason)
-            self._loss = f"{name} {reason}"
+            del self._by_identity[peer.link, peer.identity]
+            peer.send(bus.Refusal(reason=f"it {reason}"))
             self.on_lost(name)
-            self.carry_out(self.scheduler.worker_lost(name))
+            self.carry_out(self.scheduler.worker_lost(name, f"{name} {reason}"))
 
     def carry_out(self, instructions: list[Instruction]) -> None:
         # An instruction may lead to more. They wait their turn, so that tasks hear them in the scheduler's order.
@@ -77,64 +82,88 @@ class Dispatcher:
                 client.begin(self.peers[worker])
             case Wake():
                 client.wake()
-            case Interrupt():
-                client.interrupt(self._loss)
-            case Blame():
-                client.fail(f"this task keeps killing its worker, also when it runs alone. Last time, {self._loss}")
+            case Interrupt(reason=reason):
+                client.interrupt(reason)
+            case Blame(reason=reason):
+                client.fail(f"this task keeps killing its worker, also when it runs alone. Last time, {reason}")
 
-    def _receive_all(self, parts: list[bytes]) -> None:
+    def _receive_all(self, link: Link, secret: str, remote: bool, parts: list[bytes]) -> None:
         identity, *frames = parts
         try:
             for frame in frames:
-                self._receive(identity, decode(frame))
+                if peer := self._by_identity.get((link, identity)):
+                    self._receive(peer, decode(frame))
+                else:
+                    self._greet(Peer("", identity, link, remote), decode(frame), secret)
         except FrameError as error:
-            if peer := self._by_identity.get(identity):
+            if peer := self._by_identity.get((link, identity)):
                 self.lose(peer.name, f"broke the protocol: {error}")
             else:
-                self._refuse(identity, str(error))
+                link.send(bus.Refusal(reason=str(error)), identity)
 
-    def _receive(self, identity: bytes, message: bus.Message) -> None:
-        peer = self._by_identity.get(identity)
-        if peer is None:
-            self._greet(identity, message)
-        elif isinstance(message, bus.Heartbeat):
-            peer.silent_ticks, peer.load = 0, message.load
-        elif isinstance(message, bus.AttemptMessage) and isinstance(message, bus.FromWorker):
-            peer.silent_ticks = 0
+    def _receive(self, peer: Peer, message: bus.Message) -> None:
+        peer.silent_ticks = 0
+        if isinstance(message, bus.AttemptMessage) and isinstance(message, bus.FromWorker):
             if client := self._clients.get(message.task):
                 client.receive(peer, message)
+        elif isinstance(message, bus.Heartbeat):
+            peer.load = message.load
+            if peer.is_remote:
+                peer.send(bus.Pulse())
+        elif isinstance(message, bus.Draining):
+            peer.is_draining = True
+            self.carry_out(self.scheduler.worker_drains(peer.name))
         else:
             raise FrameError(f"a worker that has joined may not send '{message.type}'")
 
-    def _greet(self, identity: bytes, hello: bus.Message) -> None:
+    def _greet(self, peer: Peer, hello: bus.Message, secret: str) -> None:
         if not isinstance(hello, bus.Hello):
             raise FrameError("it has not joined, or was given up for lost; it has to greet anew")
-        if not hmac.compare_digest(hello.proof.encode(), proof_of(self._secret, identity).encode()):
-            self._refuse(identity, "its join secret is wrong")
+        if not hmac.compare_digest(hello.proof.encode(), proof_of(secret, peer.identity).encode()):
+            fault = "its join secret is wrong"
         elif hello.version != bus.VERSION:
-            versions = f"it speaks protocol {hello.version} and the orchestrator speaks {bus.VERSION}"
-            self._refuse(identity, f"{versions}; run the same release of Retinue on both")
-        elif not hello.name or hello.name in self.peers or hello.capacity < 1:
-            self._refuse(identity, "it needs a name that no other worker has, and a capacity of at least 1")
+            fault = f"it speaks protocol {hello.version}, not {bus.VERSION}; run the same release of Retinue on both"
+        elif not hello.name or not hello.name.isprintable() or hello.name in self.peers or hello.capacity < 1:
+            fault = "it needs a name that no other worker has, and a capacity of at least 1"
         else:
-            peer = self.peers[hello.name] = self._by_identity[identity] = Peer(hello.name, identity, self._link)
-            peer.send(bus.Welcome())
+            peer.name = hello.name
+            self.peers[peer.name] = self._by_identity[peer.link, peer.identity] = peer
+            peer.send(bus.Welcome(timeout=self._timeout))
             self.first_joined.set()
-            self.carry_out(self.scheduler.worker_joined(peer.name, hello.capacity))
+            workspaces = (hello.workspaces or ()) if peer.is_remote else hello.workspaces
+            offer = Offer(hello.capacity, frozenset(hello.labels), workspaces)
+            self.carry_out(self.scheduler.worker_joined(peer.name, offer))
+            return
+        peer.send(bus.Refusal(reason=fault, is_final=True))
 
-    def _gone(self, identity: bytes) -> None:
+    def _gone(self, link: Link, identity: bytes) -> None:
         """It has missed a message, so its tasks have to start again from the journal."""
-        if peer := self._by_identity.get(identity):
+        peer = self._by_identity.get((link, identity))
+        if peer and not peer.is_remote:
             self.lose(peer.name, "disconnected")
+        elif peer:
+            # It may still be running commands. It notices the break within a heartbeat or two, and stops them.
+            peer.silent_ticks = max(peer.silent_ticks, int((self._timeout - 1) / bus.HEARTBEAT_SECONDS))
 
-    def _refuse(self, identity: bytes, reason: str) -> None:
-        self._link.send(bus.Refusal(reason=reason), identity)
-
-    async def _miss_heartbeats(self) -> None:
-        """Counts ticks, not seconds, so that a pause of this process is not blamed on the workers."""
+    async def _tick(self) -> None:
+        """Silence is counted in ticks, not seconds, so that a pause of this process is not blamed on the workers."""
         while True:
             await anyio.sleep(bus.HEARTBEAT_SECONDS)
             for peer in list(self.peers.values()):
                 peer.silent_ticks += 1
                 if peer.silent_ticks * bus.HEARTBEAT_SECONDS > self._timeout:
-                    self.lose(peer.name, f"sent no heartbeat for {self._timeout:g} s")
+                    self.lose(peer.name, "went silent")
+                elif peer.is_draining:
+                    self._drain(peer)
+                elif peer.is_remote and peer.silent_ticks > 2:
+                    peer.send(bus.Probe())  # only a send shows that a connection has closed
+            for entry in self.scheduler.unplaced:
+                if not any(seat.suits(entry) for seat in self.scheduler.seats.values()):
+                    self._clients[entry.task].unplaceable(entry.needs)
+
+    def _drain(self, peer: Peer) -> None:
+        tasks = self.scheduler.seats[peer.name].tasks
+        for task in [task for task in tasks if self._clients[task].is_between_steps()]:
+            self.carry_out(self.scheduler.moves(task, f"{peer.name} is shutting down"))
+        if not tasks:
+            self.lose(peer.name, "has drained")

@@ -14,6 +14,8 @@ class Peer:
     name: str
     identity: bytes
     link: Link
+    is_remote: bool
+    is_draining: bool = False
     load: float = 0.0
     silent_ticks: int = 0
     _tool_lists: OrderedDict[str, None] = field(default_factory=OrderedDict)

@@ -33,9 +33,13 @@ class Pool:
         self._processes: dict[str, Process] = {}
         dispatcher.on_lost = self._kill
 
+    @property
+    def is_off(self) -> bool:
+        return self._fixed == 0
+
     def start(self) -> None:
         """Called when a run needs workers, so that a command which runs no task starts none."""
-        if not self._size:
+        if not self._size and not self.is_off:
             self._group.start_soon(self._grow_while_busy)
             for _ in range(self._fixed or 1):
                 self._add()
@@ -57,11 +61,11 @@ class Pool:
             short_lives = short_lives + 1 if anyio.current_time() - born < _STEADY_SECONDS else 0
             failed_starts = failed_starts + 1 if fault else 0
             if failed_starts >= _MAX_FAILED_STARTS:
-                if not self._dispatcher.peers:
+                if not self._dispatcher.peers and not self._dispatcher.admits_remote:
                     self._dispatcher.fail_all(f"no worker could be started: {fault}")
                 # Restarts are bounded: try again only when there is new work.
                 await anyio.sleep(HEARTBEAT_SECONDS)
-                while not self._dispatcher.scheduler.starved:  # noqa: ASYNC110
+                while not self._dispatcher.scheduler.unplaced:  # noqa: ASYNC110
                     await anyio.sleep(HEARTBEAT_SECONDS)
                 failed_starts = short_lives = 0
             elif short_lives > _FREE_RESTARTS:
@@ -94,6 +98,8 @@ class Pool:
             # One task can't be spread over two workers, however hard it works.
             busy = all(peer.load > _BUSY_LOAD and scheduler.seats[peer.name].running > 1 for peer in peers)
             busy_ticks = busy_ticks + 1 if all_joined and busy else 0
-            if busy_ticks >= _BUSY_TICKS or (all_joined and scheduler.starved):
+            if busy_ticks >= _BUSY_TICKS or (
+                all_joined and any(not entry.needs.labels for entry in scheduler.unplaced)
+            ):
                 busy_ticks = 0
                 self._add()

@@ -4,6 +4,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from retinue.bus.needs import Needs, Offer
+
 # A task that was on workers as they died may be what kills them. With each death it gets less company,
 # until it is alone and can be blamed. Any progress clears its record.
 _COMPANY_AFTER_DEATHS = {2: 16, 3: 4, 4: 1, 5: 1}
@@ -23,10 +25,10 @@ class Wake:
 
 @dataclass(frozen=True, slots=True)
 class Interrupt:
-    """The task's attempt went with its worker."""
+    """The task's attempt is over, and it will get another."""
 
     task: str
-    worker: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,7 @@ class Blame:
     """The task keeps killing workers, and is no longer scheduled."""
 
     task: str
+    reason: str
 
 
 Instruction = Begin | Wake | Interrupt | Blame
@@ -47,34 +50,50 @@ class State(Enum):
 
 @dataclass(slots=True, eq=False)
 class Lane:
-    """Tasks that share a limit. Lanes take turns, so a wide run does not starve a small one."""
+    """Tasks that share a limit."""
 
+    name: str
     limit: float
     running: int = 0
     members: int = 0
-    queue: "OrderedDict[str, Entry]" = field(default_factory=OrderedDict)
+    queues: "dict[Needs | None, Queue]" = field(default_factory=dict)
+    """One for each kind of need, so that a task which can run nowhere holds up no other. None is for waking."""
+
+
+@dataclass(slots=True, eq=False)
+class Queue:
+    """Queues take turns, so a wide run does not starve a small one."""
+
+    lane: Lane
+    entries: "OrderedDict[str, Entry]" = field(default_factory=OrderedDict)
 
 
 @dataclass(slots=True, eq=False)
 class Seat:
     name: str
-    capacity: int
+    offer: Offer
     tasks: "dict[str, Entry]" = field(default_factory=dict)
     running: int = 0
     suspects: "set[Entry]" = field(default_factory=set)
+    draining: bool = False
 
-    def admits(self, entry: "Entry") -> bool:
-        company = (_COMPANY_AFTER_DEATHS.get(other.deaths, self.capacity) for other in (entry, *self.suspects))
-        return self.running < min(self.capacity, *company)
+    def suits(self, entry: "Entry") -> bool:
+        return not self.draining and self.offer.meets(entry.needs)
+
+    def has_room_for(self, entry: "Entry") -> bool:
+        capacity = self.offer.capacity
+        company = (_COMPANY_AFTER_DEATHS.get(other.deaths, capacity) for other in (entry, *self.suspects))
+        return self.running < min(capacity, *company)
 
 
 @dataclass(slots=True, eq=False)
 class Entry:
     task: str
-    lane_name: str
     lane: Lane
-    state: State = State.QUEUED
+    needs: Needs
+    state: State = State.WAITING
     seat: Seat | None = None
+    queue: Queue | None = None
     deaths: int = 0
 
 
@@ -83,27 +102,26 @@ class Scheduler:
         self.tasks: dict[str, Entry] = {}
         self.seats: dict[str, Seat] = {}
         self.lanes: dict[str, Lane] = {}
-        self._turns: OrderedDict[Lane, None] = OrderedDict()
-        self.starved = False
-        """A task could run, but no worker has room for it."""
+        self.unplaced: list[Entry] = []
+        """The first of each queue that could run, but that no worker suits or has room for."""
+        self._turns: OrderedDict[Queue, None] = OrderedDict()
 
-    def submitted(self, task: str, lane_name: str, limit: float) -> list[Instruction]:
-        lane = self.lanes.setdefault(lane_name, Lane(limit))
+    def submitted(self, task: str, lane_name: str, limit: float, needs: Needs) -> list[Instruction]:
+        lane = self.lanes.setdefault(lane_name, Lane(lane_name, limit))
         lane.members += 1
-        entry = self.tasks[task] = Entry(task, lane_name, lane)
-        self._enqueue(entry)
+        entry = self.tasks[task] = Entry(task, lane, needs)
+        self._enqueue(entry, first=False)
         return self._place()
 
     def waits(self, task: str) -> list[Instruction]:
         """It waits for children or a person, and holds no slot meanwhile."""
         if (entry := self.tasks.get(task)) and entry.state is State.RUNNING:
-            self._vacate(entry)
-            entry.state = State.WAITING
+            self._stand_aside(entry)
         return self._place()
 
     def wakes(self, task: str) -> list[Instruction]:
         if (entry := self.tasks.get(task)) and entry.state is State.WAITING:
-            self._enqueue(entry, first=True)
+            self._enqueue(entry, first=False)
         return self._place()
 
     def progressed(self, task: str) -> list[Instruction]:
@@ -115,82 +133,106 @@ class Scheduler:
             entry.seat.suspects.discard(entry)
         return self._place()
 
+    def moves(self, task: str, reason: str) -> list[Instruction]:
+        """It leaves its worker through no fault of its own."""
+        if not (entry := self.tasks.get(task)) or not entry.seat:
+            return []
+        self._unseat(entry)
+        self._enqueue(entry, first=True)
+        return [Interrupt(task, reason), *self._place()]
+
     def finished(self, task: str) -> list[Instruction]:
         if entry := self.tasks.get(task):
             self._remove(entry)
         return self._place()
 
-    def worker_joined(self, worker: str, capacity: int) -> list[Instruction]:
-        self.seats.setdefault(worker, Seat(worker, capacity))
+    def worker_joined(self, worker: str, offer: Offer) -> list[Instruction]:
+        self.seats.setdefault(worker, Seat(worker, offer))
         return self._place()
 
-    def worker_lost(self, worker: str) -> list[Instruction]:
+    def worker_drains(self, worker: str) -> list[Instruction]:
+        if seat := self.seats.get(worker):
+            seat.draining = True
+        return self._place()
+
+    def worker_lost(self, worker: str, reason: str) -> list[Instruction]:
         seat = self.seats.pop(worker, None)
         if seat is None:
             return []
         instructions: list[Instruction] = []
         alone = seat.running == 1
         for entry in reversed(list(seat.tasks.values())):
-            instructions.append(Interrupt(entry.task, worker))
+            instructions.append(Interrupt(entry.task, reason))
             if entry.state is State.RUNNING:
-                self._vacate(entry)
                 entry.deaths = min(entry.deaths + 1, _DEATHS_TO_BLAME - (not alone))
-            entry.seat = None
-            self._enqueue(entry, first=True)
             if entry.deaths == _DEATHS_TO_BLAME:
                 self._remove(entry)
-                instructions.append(Blame(entry.task))
+                instructions.append(Blame(entry.task, reason))
+            else:
+                self._unseat(entry)
+                self._enqueue(entry, first=True)
         return instructions + self._place()
 
-    def _enqueue(self, entry: Entry, *, first: bool = False) -> None:
-        entry.state = State.QUEUED
-        entry.lane.queue[entry.task] = entry
-        entry.lane.queue.move_to_end(entry.task, last=not first)
-        self._turns[entry.lane] = None
+    def _enqueue(self, entry: Entry, *, first: bool) -> None:
+        queue = entry.lane.queues.setdefault(None if entry.seat else entry.needs, Queue(entry.lane))
+        entry.state, entry.queue = State.QUEUED, queue
+        queue.entries[entry.task] = entry
+        queue.entries.move_to_end(entry.task, last=not first)
+        self._turns[queue] = None
 
-    def _vacate(self, entry: Entry) -> None:
-        assert entry.seat
-        entry.seat.running -= 1
-        entry.seat.suspects.discard(entry)
-        entry.lane.running -= 1
-        self._turns[entry.lane] = None
+    def _stand_aside(self, entry: Entry) -> None:
+        if entry.queue:
+            del entry.queue.entries[entry.task]
+        elif entry.seat and entry.state is State.RUNNING:
+            entry.seat.running -= 1
+            entry.seat.suspects.discard(entry)
+            entry.lane.running -= 1
+            self._turns.update((queue, None) for queue in entry.lane.queues.values() if queue.entries)
+        entry.state, entry.queue = State.WAITING, None
 
-    def _remove(self, entry: Entry) -> None:
-        if entry.state is State.RUNNING:
-            self._vacate(entry)
+    def _unseat(self, entry: Entry) -> None:
+        self._stand_aside(entry)
         if entry.seat:
             del entry.seat.tasks[entry.task]
+        entry.seat = None
+
+    def _remove(self, entry: Entry) -> None:
+        self._unseat(entry)
         del self.tasks[entry.task]
-        entry.lane.queue.pop(entry.task, None)
         entry.lane.members -= 1
         if not entry.lane.members:
-            del self.lanes[entry.lane_name]
+            del self.lanes[entry.lane.name]
 
     def _place(self) -> list[Instruction]:
         instructions: list[Instruction] = []
-        self.starved = False
+        passed: dict[Queue, Entry] = {}
+        # Workers that a suspect is waiting for take nothing new, or they would never empty out.
+        held: set[Seat] = set()
         while self._turns:
-            lane = next(iter(self._turns))
-            if not lane.queue or lane.running >= lane.limit:
-                del self._turns[lane]
+            queue, _ = self._turns.popitem(last=False)
+            if not queue.entries or queue.lane.running >= queue.lane.limit:
                 continue
-            entry = next(iter(lane.queue.values()))
+            entry = next(iter(queue.entries.values()))
             # A task that wakes has its conversation on its own worker, so it goes on there however full that is.
-            seat = entry.seat or self._roomiest(entry)
-            if seat is None:
-                self.starved = True
-                break
-            instructions.append(Wake(entry.task) if entry.seat else Begin(entry.task, seat.name))
-            self._seat(entry, seat)
-            self._turns.move_to_end(lane)
+            if seat := entry.seat or self._roomiest(entry, held):
+                instructions.append(Wake(entry.task) if entry.seat else Begin(entry.task, seat.name))
+                self._seat(entry, seat)
+                self._turns[queue] = None
+            else:
+                passed[queue] = entry
+        self._turns = OrderedDict.fromkeys(passed)
+        self.unplaced = [entry for entry in passed.values() if entry.lane.running < entry.lane.limit]
         return instructions
 
-    def _roomiest(self, entry: Entry) -> Seat | None:
-        seats = (seat for seat in self.seats.values() if seat.admits(entry))
-        return min(seats, key=lambda seat: seat.running / seat.capacity, default=None)
+    def _roomiest(self, entry: Entry, held: set[Seat]) -> Seat | None:
+        suited = sorted((s for s in self.seats.values() if s.suits(entry)), key=lambda s: s.running / s.offer.capacity)
+        seat = next((seat for seat in suited if seat not in held and seat.has_room_for(entry)), None)
+        if seat is None and entry.deaths in _COMPANY_AFTER_DEATHS:
+            held.update(suited[:1])
+        return seat
 
     def _seat(self, entry: Entry, seat: Seat) -> None:
-        del entry.lane.queue[entry.task]
+        self._stand_aside(entry)
         entry.state, entry.seat = State.RUNNING, seat
         entry.lane.running += 1
         seat.tasks[entry.task] = entry

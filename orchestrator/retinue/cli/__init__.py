@@ -8,7 +8,7 @@ from importlib import import_module
 
 from retinue import Launcher, RetinueError, UsageError
 from retinue.cli import exits
-from retinue.cli.parser import parse
+from retinue.cli.grammar import parse
 from retinue.cli.text import complain
 
 
@@ -28,7 +28,7 @@ def main() -> None:
     arguments = parse(sys.argv[1:])
     try:
         with ExitStack() as stack:
-            if arguments.workers_needed:
+            if arguments.workers_needed and not getattr(arguments, "url", None):
                 # The first worker boots while this process does its own imports.
                 arguments.launcher = stack.enter_context(Launcher(head_start=True))
             _defer_schemas()

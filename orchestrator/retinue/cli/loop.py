@@ -54,6 +54,7 @@ def run_arguments(arguments: Namespace) -> RunArguments:
         "front_end": "cli",
         "toolsets": toolsets_in(arguments),
         "block": arguments.block,
+        "add_dirs": arguments.add_dir,
         "strict": arguments.strict,
         "model": arguments.model,
         "provider": arguments.provider,

@@ -6,7 +6,7 @@ from itertools import groupby
 from retinue import Report
 from retinue.cli import exits
 from retinue.cli.loop import orchestrator_for, toolsets_in
-from retinue.cli.text import complain, count, show, show_table
+from retinue.cli.text import complain, count, inert, one_line, show, show_table
 
 
 async def tools(arguments: Namespace) -> int:
@@ -35,6 +35,12 @@ def _show(report: Report, subject: str) -> None:
     extra = f" (about {tokens:,} tokens of schemas), and read_result for long results:" if report.tools else "."
     show(f"\n{subject} {count(len(report.tools), 'tool')}{extra}")
     show_table([(tool.name, tool.toolset, f"from {tool.reason}") for tool in report.tools], "  ")
+    if report.agents:
+        show("\nAgents:")
+    for agent in report.agents:
+        facts = f"{count(len(agent.tools), 'tool')}{f', {agent.model}' if agent.model else ''}"
+        show(inert(f"  {agent.name} ({facts}): {one_line(agent.description, 70)}"))
+        show_table([(f"note: {note}",) for note in agent.notes], "    ")
     if report.left_out:
         show("\nLeft out:")
         ordered = sorted(report.left_out, key=lambda tool: (tool.reason == "not selected", tool.reason))

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from retinue.config.model import ModelConfig
 from retinue.config.section import NO_LIMIT, WITHOUT_NULLS, Names, Section
 from retinue.config.server import ServerConfig
+from retinue.config.service import CronConfig, ServeConfig
 
 Count = Annotated[PositiveInt | None, NO_LIMIT]
 Amount = Annotated[PositiveFloat | None, NO_LIMIT]
@@ -44,6 +45,8 @@ class DelegationConfig(ModelConfig):
     inherit_mcp_toolsets: bool = True
     blocked_tools: Names = ()
     children_only: Names = ()
+    worktree_isolation: bool = False
+    worktree_setup: str | None = None
     child_timeout_seconds: Amount = None
     max_summary_chars: Count = 24_000
     fallback_providers: Models | None = None
@@ -61,6 +64,7 @@ class NamedAgent(ModelConfig):
     blocked_tools: Names = ()
     max_turns: Count = None
     timeout_seconds: Amount = None
+    labels: Names = ()
 
 
 class BudgetConfig(Section):
@@ -122,8 +126,36 @@ class ApprovalsConfig(Section):
 
 
 class WorkersConfig(Section):
-    count: PositiveInt | None = None
-    timeout_seconds: Annotated[float, Field(ge=1)] = 10
+    count: NonNegativeInt | None = None
+    timeout_seconds: Annotated[float, Field(ge=2)] = 10
+
+
+class TerminalConfig(Section):
+    backend: str = "local"
+    timeout: PositiveFloat = 180
+    env_passthrough: Names = ()
+    sandbox: Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"] = "auto"
+    network: bool = False
+    writable: Globs = ()
+
+
+class WebConfig(Section):
+    backend: str | None = None
+    search_backend: str | None = None
+    extract_char_limit: PositiveInt = 15_000
+    allow_hosts: Names = ()
+
+
+class Blocklist(Section):
+    enabled: bool = False
+
+
+class SecurityConfig(Section):
+    website_blocklist: Blocklist = Field(default_factory=Blocklist)
+
+
+class JournalConfig(Section):
+    keep_days: Amount = None
 
 
 class Config(Section):
@@ -143,6 +175,12 @@ class Config(Section):
     tools: ToolsConfig = Field(default_factory=ToolsConfig)
     tool_output: ToolOutputConfig = Field(default_factory=ToolOutputConfig)
     approvals: ApprovalsConfig = Field(default_factory=ApprovalsConfig)
+    terminal: TerminalConfig = Field(default_factory=TerminalConfig)
+    web: WebConfig = Field(default_factory=WebConfig)
+    security: SecurityConfig = Field(default_factory=SecurityConfig)
+    serve: ServeConfig = Field(default_factory=ServeConfig)
+    cron: CronConfig = Field(default_factory=CronConfig)
+    journal: JournalConfig = Field(default_factory=JournalConfig)
     workers: WorkersConfig = Field(default_factory=WorkersConfig)
 
     @classmethod

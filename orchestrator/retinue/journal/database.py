@@ -16,9 +16,18 @@ _SCHEMA = (
     "CREATE TABLE events (run TEXT NOT NULL, seq INTEGER NOT NULL, task TEXT NOT NULL, type TEXT NOT NULL,"
     " body TEXT NOT NULL, UNIQUE (run, seq))",
     "CREATE INDEX events_of_task ON events (run, task, seq)",
-    "CREATE INDEX runs ON events (run, type) WHERE task = ''",
+    "CREATE INDEX run_events ON events (run, type) WHERE task = ''",
+    # An index of the run_started events, which the trigger keeps.
+    "CREATE TABLE runs (run TEXT PRIMARY KEY, at REAL NOT NULL, label TEXT, conversation TEXT, body TEXT NOT NULL)",
+    "CREATE INDEX runs_by_time ON runs (at)",
+    "CREATE INDEX runs_by_label ON runs (label, at) WHERE label IS NOT NULL",
+    "CREATE INDEX runs_by_conversation ON runs (conversation, at) WHERE conversation IS NOT NULL",
+    "CREATE TRIGGER index_run AFTER INSERT ON events WHEN new.type = 'run_started' BEGIN INSERT INTO runs VALUES"
+    " (new.run, json_extract(new.body, '$.at'), json_extract(new.body, '$.options.label'),"
+    " json_extract(new.body, '$.options.conversation'), new.body); END",
     "CREATE TABLE texts (handle TEXT NOT NULL, part INTEGER NOT NULL, run TEXT NOT NULL, size INTEGER NOT NULL,"
     " body TEXT NOT NULL, UNIQUE (handle, part))",
+    "CREATE INDEX texts_of_run ON texts (run)",
     f"PRAGMA user_version = {FORMAT}",
 )
 # One statement for a whole batch: the thread then takes the interpreter's lock once, not once for each row.
@@ -86,6 +95,15 @@ class Database:
     def write(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         with self._explained(), self._transaction():
             self._connection.executemany(statement, rows)
+
+    def remove(self, run_id: str) -> None:
+        with self._explained(), self._transaction():
+            for table in ("runs", "events", "texts"):
+                self._connection.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
+
+    def shrink(self) -> None:
+        with self._explained():
+            self._connection.executescript("PRAGMA incremental_vacuum")
 
     def query(self, statement: str, *parameters: object) -> list[Any]:
         with self._explained():

@@ -9,6 +9,7 @@ from retinue.events import Event
 from retinue.journal.store import Journal
 from retinue.tasks import Result
 from retinue.tools.source import UNKNOWN_OUTCOME
+from retinue.toolsets.report import Notice
 from retinue_protocol.conversation import Entry, ToolResult, Usage, open_calls
 
 _STOPPED = f"The task was stopped during this call. {UNKNOWN_OUTCOME}"
@@ -32,6 +33,11 @@ class PastRun:
     tasks: int = 0
     usage: Usage = field(default_factory=Usage)
     finished: events.RunFinished | None = None
+    notices: dict[Notice, None] = field(default_factory=dict)
+
+    def results(self) -> list[Result]:
+        of_run = {"notices": tuple(self.notices), "degraded": any(n.level == "degraded" for n in self.notices)}
+        return [root.result.model_copy(update=of_run) for root in self.roots if root.result]
 
 
 async def read_run(journal: Journal, run_id: str) -> PastRun | None:
@@ -55,6 +61,8 @@ async def read_run(journal: Journal, run_id: str) -> PastRun | None:
             task.result, task.later = event.result.model_copy(update={"children": children}), []
         elif isinstance(event, events.RunFinished):
             run.finished = event
+        elif isinstance(event, events.Noticed):
+            run.notices[event.notice] = None
         elif event.task_id:
             tasks[event.task_id].later.append(event)
     return run
@@ -85,7 +93,7 @@ def history_of(past: Iterable[Event]) -> list[Entry]:
                 history.append(prompt)
             case events.TurnFinished(reply=reply):
                 history.append(reply)
-            case events.CallFinished(result=result):
+            case events.CallFinished(result=result, inner=False):
                 history.append(result)
             case events.Compacted():
                 history = list(event.history)
@@ -101,6 +109,7 @@ class Tally:
     tool_calls: int = 0
     tool_errors: int = 0
     usage: Usage = field(default_factory=Usage)
+    plan: tuple[events.PlanItem, ...] = ()
     last_words: str = ""
     last_results: list[str] = field(default_factory=list)
 
@@ -115,7 +124,10 @@ class Tally:
             case events.CallFinished(result=result):
                 self.tool_calls += 1
                 self.tool_errors += result.is_error
-                self.last_results.append(f"{event.tool}: {result.text}")
+                if not event.inner:
+                    self.last_results.append(f"{event.tool}: {result.text}")
+            case events.PlanChanged(items=items):
+                self.plan = items
             case events.Compacted():
                 self.usage += event.usage
             case events.AttemptStarted():

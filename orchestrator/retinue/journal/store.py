@@ -114,6 +114,12 @@ class Journal:
         page = "".join(body for body, _ in rows)[start : start + limit]
         return (page, rows[0][1]) if page else None
 
+    async def remove(self, run_id: str) -> None:
+        await self._in_thread(self._database.remove, run_id)
+
+    async def shrink(self) -> None:
+        await self._in_thread(self._database.shrink)
+
     async def query(self, statement: str, *parameters: object) -> list[Any]:
         return await self._in_thread(self._database.query, statement, *parameters)
 

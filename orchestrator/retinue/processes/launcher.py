@@ -101,7 +101,9 @@ class Launcher:
         environment["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
         # -P and the folder: nothing may be imported from a repository that an agent works in.
         process = self.start(
-            [sys.executable, "-P", "-m", "retinue_workers", self.address, name], environment, Path("/")
+            [sys.executable, "-P", "-m", "retinue_workers", "--local", self.address, "--name", name],
+            environment,
+            Path("/"),
         )
         assert process.stdin
         with suppress(BrokenPipeError):

@@ -1,5 +1,6 @@
 """The one policy on which calls need a person's leave, and the asking of that person."""
 
+import re
 from fnmatch import fnmatchcase
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from retinue.runs.run import Run
     from retinue.runs.task import LiveTask
 
+_SHELL_SYNTAX = re.compile(r"[;&|`$()<>\n]")
 _DESTRUCTIVE = "it may destroy data"
 
 
@@ -35,23 +37,15 @@ class Approvals:
     async def check(self, tool: Tool, arguments: dict[str, Any], call: "OpenCall") -> None:
         """Raises unless the call may go ahead."""
         rules = self._run.config.approvals
-        if rule := _match(rules.deny, tool):
+        if rule := _restricts(rules.deny, tool, arguments):
             raise ToolError(f"the rule '{rule}' in approvals.deny forbids this call. Do not try another way.")
-        if not self._run.options.yolo and (reason := self._reason_to_ask(tool)):
-            await self._obtain(tool, arguments, call, reason)
-
-    def _reason_to_ask(self, tool: Tool) -> str | None:
-        rules = self._run.config.approvals
-        if rule := _match(rules.ask, tool):
-            return f"it matches '{rule}' in approvals.ask"
-        if _match(rules.allow, tool):
-            return None
         server = self._run.services.toolbox.servers.get(tool.server or "")
-        if server and server.config.trust == "untrusted" and not tool.read_only:
-            return "its server is untrusted"
-        if tool.destructive and (self.attended or not self._was_named(tool)):
-            return _DESTRUCTIVE
-        return None
+        if rule := _restricts(rules.ask, tool, arguments):
+            await self.obtain(tool, arguments, call, f"it matches '{rule}' in approvals.ask")
+        elif server and server.config.trust == "untrusted" and not tool.read_only:
+            await self.obtain(tool, arguments, call, "its server is untrusted")
+        elif tool.destructive and (self.attended or not self._was_named(tool)):
+            await self.obtain(tool, arguments, call, _DESTRUCTIVE)
 
     def _was_named(self, tool: Tool) -> bool:
         """By whoever chose the run's selection. A glob or a composite is no decision about this tool."""
@@ -60,7 +54,13 @@ class Approvals:
             return False
         return rule.pattern in (tool.toolset, *tool.spellings) or rule.pattern.startswith(f"mcp__{tool.server}__")
 
-    async def _obtain(self, tool: Tool, arguments: dict[str, Any], call: "OpenCall", reason: str) -> None:
+    async def obtain(self, tool: Tool, arguments: dict[str, Any], call: "OpenCall", reason: str) -> None:
+        """Raises unless a rule or a person gives leave."""
+        rules = self._run.config.approvals
+        if self._run.options.yolo or (
+            _allows(rules.allow, tool, arguments) and not _restricts(rules.ask, tool, arguments)
+        ):
+            return
         if not self.attended:
             remedy = "add it to approvals.allow"
             if reason == _DESTRUCTIVE:
@@ -110,6 +110,23 @@ class Approvals:
         return answer
 
 
-def _match(globs: tuple[str, ...], tool: Tool) -> str | None:
-    spellings = (*tool.spellings, tool.toolset)
-    return next((glob for glob in globs if any(fnmatchcase(name, glob) for name in spellings)), None)
+def _restricts(globs: tuple[str, ...], tool: Tool, arguments: dict[str, Any]) -> str | None:
+    """As in Hermes, a glob also matches a shell command, in any letter case. Each part of a chain counts."""
+    command = " ".join(_command(tool, arguments).lower().replace("\n", ";").split())
+    parts = [command, *(part.strip() for part in _SHELL_SYNTAX.split(command))] if command else []
+    return next((g for g in globs if _names(g, tool) or any(fnmatchcase(part, g.lower()) for part in parts)), None)
+
+
+def _allows(globs: tuple[str, ...], tool: Tool, arguments: dict[str, Any]) -> bool:
+    """`npm install*` must not let `npm install; anything` through."""
+    command = _command(tool, arguments) if tool.name == "terminal" else ""
+    is_simple = command and not _SHELL_SYNTAX.search(command)
+    return any(_names(glob, tool) or (is_simple and fnmatchcase(command.strip(), glob)) for glob in globs)
+
+
+def _names(glob: str, tool: Tool) -> bool:
+    return any(fnmatchcase(name, glob) for name in (*tool.spellings, tool.toolset))
+
+
+def _command(tool: Tool, arguments: dict[str, Any]) -> str:
+    return str(arguments.get("command") or arguments.get("data") or "") if tool.toolset == "terminal" else ""

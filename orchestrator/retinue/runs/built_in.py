@@ -1,18 +1,23 @@
 """The tools that the orchestrator itself hosts."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import Field
 from pydantic_core import from_json, to_json
 
+from retinue.config.loading import Setup
 from retinue.errors import suggestion
 from retinue.runs.delegation import DELEGATE_TASK, Delegate, delegate
+from retinue.runs.small_tools import Clarify, TodoList, clarify, todo_list
 from retinue.tools.search import Describe, Invoke, Search
 from retinue.tools.source import Caller, Output
+from retinue.tools.workspace import gated
 from retinue.toolsets.catalogue import Tool
 from retinue_protocol.arguments import Arguments, ToolError
+from retinue_protocol.workspace_tools import BY_NAME
 
 if TYPE_CHECKING:
     from retinue.runs.calls import OpenCall
@@ -61,27 +66,43 @@ _HANDLERS: dict[str, tuple[type[Arguments], Handler]] = {
     "read_result": (ReadResult, read_result),
     "tool_search": (Search, search_tools),
     "tool_describe": (Describe, describe_tools),
+    "todo_list": (TodoList, todo_list),
+    "clarify": (Clarify, clarify),
 }
-RESERVED_NAMES = (*_HANDLERS, "tool_call")
+RESERVED_NAMES = (*_HANDLERS, *BY_NAME, "tool_call")
 
 
 def companion(name: str) -> Tool:
     """A tool that comes with a view, and is in no toolset."""
     # `tool_call` has no handler: it is unwrapped, so that the call inside is checked like any other.
     arguments = Invoke if name == "tool_call" else _HANDLERS[name][0]
-    parameters = to_json(arguments.parameters()).decode()
-    return Tool(name, "", arguments.purpose(), parameters, read_only=True, repeatable=True, ordered=arguments is Invoke)
+    return _described(Tool(name, "", read_only=True, repeatable=True, ordered=arguments is Invoke), arguments)
+
+
+def _described(tool: Tool, arguments: type[Arguments]) -> Tool:
+    return replace(tool, description=arguments.purpose(), parameters=to_json(arguments.parameters()).decode())
 
 
 class BuiltIn:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+
     @cached_property
     def _tools(self) -> list[Tool]:
-        # Asked again after a resume, it finds the children that it made before. So it can be repeated.
-        return [Tool(DELEGATE_TASK, "delegation", Delegate.purpose(), repeatable=True)]
+        return [
+            # Asked again after a resume, it finds the children that it made before. So it can be repeated.
+            Tool(DELEGATE_TASK, "delegation", Delegate.purpose(), repeatable=True),
+            _described(Tool("todo_list", "todo", repeatable=True, ordered=True), TodoList),
+            _described(Tool("clarify", "clarify", read_only=True, repeatable=True, ordered=True), Clarify),
+            *(_described(tool, BY_NAME[tool.name]) for tool in gated(self._setup)),
+        ]
 
     def tools(self) -> Iterable[Tool]:
         return self._tools
 
     async def call(self, tool: Tool, arguments: dict[str, Any], caller: Caller) -> Output:
+        call = cast("OpenCall", caller)
+        if tool.name in BY_NAME:
+            return await call.task.workbench.run(tool, arguments, call)
         kind, handler = _HANDLERS[tool.name]
-        return await handler(kind.parse(arguments), cast("OpenCall", caller))
+        return await handler(kind.parse(arguments), call)

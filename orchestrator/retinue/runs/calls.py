@@ -1,6 +1,5 @@
 """A tool call is a system call: it is checked against the grant and journalled before anything happens."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +24,6 @@ from retinue_protocol.conversation import Call, ToolResult
 if TYPE_CHECKING:
     from retinue.runs.task import LiveTask
 
-_log = logging.getLogger("retinue")
 _PREVIEW_CHARS = 8000
 
 
@@ -77,7 +75,9 @@ class Calls:
         self._open = 0
         self._services = task.run.services
         self._of_this_turn: dict[str, ToolResult | None] = {}
-        self._begun_before = {event.call.id for event in past if isinstance(event, events.CallStarted)}
+        self._begun_before = {
+            event.call.id for event in past if isinstance(event, events.CallStarted) and not event.refused
+        }
 
     @property
     def are_open(self) -> bool:
@@ -87,8 +87,10 @@ class Calls:
         self._of_this_turn = {}
         self.repeats.next_turn()
 
-    def want(self, call: Call, group: TaskGroup) -> None:
-        if call.id not in self._of_this_turn:
+    def want(self, call: Call, group: TaskGroup, *, inner: bool) -> None:
+        if inner:
+            group.start_soon(self._answer_script, call)
+        elif call.id not in self._of_this_turn:
             self._of_this_turn[call.id] = None
             self._open += 1
             group.start_soon(self._answer, call)
@@ -97,18 +99,9 @@ class Calls:
 
     async def _answer(self, call: Call) -> None:
         started = anyio.current_time()
-        tool = None
-        try:
-            call, tool = self._look_up(call)
-            output = await self._perform(call, tool)
-        except ToolError as error:
-            output = Output(self._services.setup.variables.hide_all(str(error)), is_error=True)
-        except JournalError:
-            raise
-        except Exception as error:
-            _log.debug("the tool %s raised", call.name, exc_info=True)
-            output = Output(self._services.setup.variables.hide_all(f"{type(error).__name__}: {error}"), is_error=True)
+        call, output = await self._perform(call, inner=False)
         text = await self._fit(output)
+        tool = self._task.view.callable.get(call.name)
         gist = "" if tool and tool.polls else f".{output.text}" if output.gist is None else output.gist
         text += self.repeats.note(call.name, call.arguments, gist, anyio.current_time() - started)
         result = ToolResult(call_id=call.id, text=text, images=output.images, is_error=output.is_error)
@@ -120,40 +113,58 @@ class Calls:
             self.when_answered = None
             answered()
 
-    def _look_up(self, call: Call) -> tuple[Call, Tool]:
+    async def _answer_script(self, call: Call) -> None:
+        """A script gets the whole text: it is there to boil bulk down."""
+        call, output = await self._perform(call, inner=True)
+        result = ToolResult(call_id=call.id, text=await self._fit(output), is_error=output.is_error)
+        self._task.emit(events.CallFinished(tool=call.name, result=result, inner=True, delivers=output.delivers))
+        self._send(result.model_copy(update={"text": self._services.setup.variables.hide(output.text)}))
+
+    async def _perform(self, call: Call, *, inner: bool) -> tuple[Call, Output]:
+        """Returns the call as it was understood, and what came of it."""
+        began = False
+        try:
+            call = self._unwrapped(call)
+            tool = self._granted(call, inner)
+            arguments, caller = from_json(call.arguments), OpenCall(self._task, call.id)
+            await self._task.run.approvals.check(tool, arguments, caller)
+            self._task.emit(events.CallStarted(call=call, server=tool.server, inner=inner))
+            began = True
+            await self._services.journal.flush(self._task.run.id)
+            return call, await self._services.toolbox.source_of(tool).call(tool, arguments, caller)
+        except JournalError:
+            raise
+        except Exception as error:
+            if not began:
+                self._task.emit(events.CallStarted(call=call, refused=True, inner=inner))
+            text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+            return call, Output(self._services.setup.variables.hide_all(text), is_error=True)
+
+    def _unwrapped(self, call: Call) -> Call:
+        if call.fault:
+            raise ToolError(f"this call was not run: {call.fault}")
+        if call.name != "tool_call" or call.name not in self._task.view.callable:
+            return call
+        given = from_json(call.arguments)
+        inside = Invoke.parse(given | {"arguments": unquoted(given.get("arguments"))})
+        return Call(id=call.id, name=inside.name, arguments=to_json(inside.arguments).decode())
+
+    def _granted(self, call: Call, inner: bool) -> Tool:
         """Whatever the model was shown and whatever the worker sends, only the grant decides."""
         tools = self._task.view.callable
-        try:
-            if call.fault:
-                raise ToolError(f"this call was not run: {call.fault}")
-            if call.name == "tool_call" and call.name in tools:
-                given = from_json(call.arguments)
-                inner = Invoke.parse(given | {"arguments": unquoted(given.get("arguments"))})
-                call = Call(id=call.id, name=inner.name, arguments=to_json(inner.arguments).decode())
-            if call.name not in tools or call.name == "tool_call":
-                raise ToolError(f"'{call.name}' is not among this task's tools{suggestion(call.name, list(tools))}")
-        except ToolError:
-            self._task.emit(events.CallStarted(call=call, refused=True))
-            raise
-        return call, tools[call.name]
-
-    async def _perform(self, call: Call, tool: Tool) -> Output:
-        if call.id in self._begun_before and not tool.repeatable:
+        tool = tools.get(call.name)
+        if call.id in self._begun_before and not (tool and tool.repeatable):
             raise ToolError(f"Retinue was stopped during this call. {UNKNOWN_OUTCOME}")
-        arguments, caller = from_json(call.arguments), OpenCall(self._task, call.id)
-        try:
-            await self._task.run.approvals.check(tool, arguments, caller)
-        except ToolError:
-            self._task.emit(events.CallStarted(call=call, server=tool.server, refused=True))
-            raise
-        self._task.emit(events.CallStarted(call=call, server=tool.server))
-        await self._services.journal.flush(self._task.run.id)
-        return await self._services.toolbox.source_of(tool).call(tool, arguments, caller)
+        if tool is None or call.name == "tool_call":
+            raise ToolError(f"'{call.name}' is not among this task's tools{suggestion(call.name, list(tools))}")
+        if inner and call.name in ("execute_code", "delegate_task"):
+            raise ToolError(f"a script can't call {call.name}")
+        return tool
 
     async def _fit(self, output: Output) -> str:
         """What does not fit is kept whole in the journal, where any worker's task can read it by its handle."""
         journal, run_id, room = self._services.journal, self._task.run.id, self._task.room
-        text = self._services.setup.variables.hide(output.text)
+        text = self._services.setup.variables.hide(output.text).encode(errors="replace").decode()
         if len(text) > room and not output.whole:
             handle, shown = await journal.keep_text(run_id, text), min(room, _PREVIEW_CHARS)
             mark = (

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _ALWAYS_INLINE = 400
 _PREVIEW = 200
+_FILES_SHOWN = 30
 
 
 async def digest(children: "list[Child]", parent: "LiveTask") -> Output:
@@ -60,6 +61,9 @@ def _facts(result: Result) -> dict[str, Any]:
     facts = {
         "error": result.error and result.error[:_ALWAYS_INLINE],
         "toolsets": result.toolsets,
+        "branch": result.branch,
+        "files_changed": result.files_changed[:_FILES_SHOWN],
+        "more_files_changed": max(len(result.files_changed) - _FILES_SHOWN, 0),
         "tool_errors": result.tool_errors,
         "tokens": result.usage.tokens,
         "cost": result.usage.cost and round(result.usage.cost, 6),

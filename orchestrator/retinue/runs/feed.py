@@ -1,5 +1,6 @@
 """A run's one stream of events: into the journal, and out to whoever follows it."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -41,7 +42,10 @@ class Feed:
             self._journal.append(event)
             self._seq += 1
         for listener in self._listeners:
-            listener(event)
+            try:
+                listener(event)
+            except Exception:
+                logging.getLogger("retinue").exception("an event listener failed")
         for follower in self._followers:
             if len(follower.backlog) >= _BACKLOG:
                 follower.behind = True

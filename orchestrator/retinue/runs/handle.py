@@ -29,8 +29,12 @@ class Handle(Generic[T]):
     def __await__(self) -> Generator[Any, None, T]:
         return self.result().__await__()
 
-    async def result(self) -> T:
+    async def wait(self) -> None:
+        """Until the run has ended, however it does."""
         await self._run.done.wait()
+
+    async def result(self) -> T:
+        await self.wait()
         if self._run.error:
             raise self._run.error
         return self._outcome[0]
@@ -51,5 +55,5 @@ class Handle(Generic[T]):
         """Stop the run, or one task and all under it. Each gets the final status `cancelled`."""
         if task_id is None:
             self._run.stop(Ending("cancelled", "the run was cancelled"))
-        elif task := self._run.tasks.get(task_id):
-            task.end(Ending("cancelled", "it was cancelled"))
+        else:
+            self._run.cancel(task_id)

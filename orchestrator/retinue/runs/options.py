@@ -17,6 +17,9 @@ class RunArguments(TypedDict, total=False):
     block: str | Iterable[str]
     strict: bool
     workspace: str | PathLike[str]
+    add_dirs: Iterable[str | PathLike[str]]
+    only: str | Iterable[str] | None
+    label: str | None
     front_end: FrontEnd
     model: str | None
     provider: str | None
@@ -35,6 +38,12 @@ class RunOptions(Record):
     block: Names = ()
     strict: bool = False
     workspace: str
+    add_dirs: tuple[str, ...] = ()
+    only: Names | None = None
+    """Narrows the selection to these toolsets. For a caller who may not choose the selection itself."""
+    label: str | None = None
+    """The caller's own name for the run, by which the journal finds it."""
+    conversation: str | None = None
     front_end: FrontEnd = "api"
     model: str | None = None
     provider: str | None = None

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from retinue import events
+from retinue.config.schema import NamedAgent
 from retinue.errors import RetinueError, UsageError, innermost
 from retinue.journal.ownership import Claim
 from retinue.journal.replay import Past, PastRun
@@ -24,19 +25,22 @@ from retinue.runs.feed import Feed
 from retinue.runs.options import RunOptions
 from retinue.runs.routes import Routes
 from retinue.runs.services import Services
+from retinue.runs.surroundings import Surroundings, survey
 from retinue.runs.task import LiveTask
 from retinue.runs.views import Views
 from retinue.tasks import Result, Status, Task
-from retinue.toolsets.grant import Layer, Rule
+from retinue.toolsets.grant import Grant, Layer, Rule
 from retinue.toolsets.names import toolset_of
 from retinue.toolsets.report import Notice, check_names, check_tools
-from retinue.toolsets.resolver import resolve, select
+from retinue.toolsets.resolver import Selection, joined_by, resolve, select
 from retinue_protocol.conversation import Usage
 
 _MAX_NOTICES = 100
 
 
 class Run:
+    surroundings: Surroundings
+
     def __init__(
         self, services: Services, options: RunOptions, ask: Ask | None, context: Any, past: PastRun | None = None
     ) -> None:
@@ -46,7 +50,8 @@ class Run:
         self.config = config = services.setup.config
         self.options = options
         self.context = context
-        self.agents = dict(config.agents)
+        self.concurrency = options.concurrency or config.delegation.max_concurrent_children
+        self.agents: dict[str, NamedAgent] = {}
         self.feed = Feed(self.id, services.journal, services.listeners, past.seq if past else 0)
         self.budget = Budget(config.budget, past.usage if past else Usage(), past.tasks if past else 0)
         self.approvals = Approvals(self, ask, past.seq if past else 1)
@@ -62,12 +67,16 @@ class Run:
         self._status: Status = "completed"
         self._is_new = past is None
         self._is_open = False
+        self._cancelled: set[str] = set()
 
         catalogue = services.toolbox.catalogue
-        self.selection = select(options.toolsets, options.front_end, config, options.block)
-        for notice in check_names(self.selection, config, catalogue):
+        chosen = select(options.toolsets, options.front_end, config, options.block)
+        selections = [joined_by(chosen, services.toolbox.private_servers)]
+        selections += [] if options.only is None else [Selection(options.only)]
+        for notice in (notice for selection in selections for notice in check_names(selection, config, catalogue)):
             self.notify(notice)
-        self.grant = resolve(self.selection, config, catalogue)
+        self.selection = selections[-1]
+        self.grant = Grant(()).narrowed(*(resolve(selection, config, catalogue).layers[0] for selection in selections))
         if past:
             newcomers = [key for key in catalogue.servers if key not in past.started.servers]
             deny = tuple(Rule("toolset", toolset_of(key), "not in the run before it was resumed") for key in newcomers)
@@ -75,6 +84,8 @@ class Run:
         self.routes = Routes(services.models, config, options, self.notify)
         self.routes.chain(int(options.batch))
         self._check_strict()
+        if services.pool.is_off and not services.dispatcher.admits_remote:
+            raise UsageError("workers.count is 0, and no remote worker can join here; pass --workers 1")
 
     def open(self, title: str) -> None:
         """From here on the run is in the journal."""
@@ -88,6 +99,8 @@ class Run:
         else:
             self.feed.emit(events.RunResumed())
         self._is_open = True
+        self.services.runs[self.id] = self
+        self.cleanup.callback(self.services.runs.pop, self.id)
         for notice in self._notices:
             self.feed.emit(events.Noticed(notice=notice))
 
@@ -100,7 +113,15 @@ class Run:
         live = self.tasks[past.created.task_id] = LiveTask(self, past, parent)
         if self.ending:
             live.end(self.ending)
+        elif live.id in self._cancelled:
+            self.cancel(live.id)
         return live
+
+    def cancel(self, task_id: str) -> None:
+        if task := self.tasks.get(task_id):
+            task.end(Ending("cancelled", "it was cancelled"))
+        elif task_id.isdecimal():  # a listed task whose turn may be yet to come
+            self._cancelled.add(task_id)
 
     def notify(self, notice: Notice) -> None:
         if notice not in self._notices and (len(self._notices) < _MAX_NOTICES or notice.level == "degraded"):
@@ -128,9 +149,7 @@ class Run:
         try:
             async with anyio.create_task_group() as watchers:
                 watchers.start_soon(self._prepare)
-                window = anyio.Semaphore(
-                    2 * (self.options.concurrency or self.config.delegation.max_concurrent_children)
-                )
+                window = anyio.Semaphore(2 * self.concurrency)
                 async with anyio.create_task_group() as group:
                     async for past in roots:
                         self.budget.listed_tasks += 1
@@ -175,7 +194,8 @@ class Run:
         with anyio.move_on_after(seconds):
             try:
                 chain = self.routes.chain(int(self.options.batch))
-                await anyio.gather(toolbox.prepare(self.grant.servers(toolbox.catalogue)), self.routes.prepare(chain))
+                servers = self.grant.servers(toolbox.catalogue)
+                await anyio.gather(toolbox.prepare(servers), self.routes.prepare(chain), self._look_around())
                 for notice in check_tools(self.selection, self.grant, self.config, toolbox.catalogue):
                     self.notify(notice)
                 self._check_required()
@@ -186,6 +206,13 @@ class Run:
                 self.stop(Ending("failed", str(self.error)))
             await anyio.sleep_forever()
         self.stop(Ending("over_budget", f"the run reached its budget of {seconds:g} s; raise budget.max_seconds"))
+
+    async def _look_around(self) -> None:
+        private = tuple(self.services.private)
+        self.surroundings = await anyio.to_thread.run_sync(survey, self.services.setup, self.options, private)
+        self.agents.update(self.surroundings.roster.agents)
+        for fault in self.surroundings.roster.faults:
+            self.notify(Notice(level="warning", text=fault))
 
     def _check_required(self) -> None:
         toolbox = self.services.toolbox

@@ -1,6 +1,7 @@
 """The terms on which a task works: its grant, its models, its prompt and its limits."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinue import events
@@ -9,7 +10,9 @@ from retinue.journal.replay import Past
 from retinue.models.registry import Model
 from retinue.runs.answers import Parser
 from retinue.runs.prompts import system_prompt
+from retinue.tools.workspace import NEED_THE_WORKSPACE, WORKER_TOOLS
 from retinue.toolsets.grant import Grant
+from retinue.toolsets.report import Notice
 from retinue.toolsets.resolver import resolve_task
 
 if TYPE_CHECKING:
@@ -25,6 +28,8 @@ class Terms:
     max_turns: int | None
     turns_setting: str
     max_seconds: float | None
+    labels: frozenset[str]
+    isolated: bool
 
 
 async def terms_of(live: "LiveTask", past: Past) -> Terms:
@@ -52,12 +57,23 @@ async def terms_of(live: "LiveTask", past: Past) -> Terms:
         else (config.agent.max_turns, "agent.max_turns")
     )
     max_turns, setting = next((limit for limit in limits if limit[0]), usual)
+    for note in run.surroundings.roster.notes.get(task.agent or "", ()):
+        run.notify(Notice(level="note", text=f"the agent '{task.agent}': {note}"))
+    has_folder = any(grant.permits(tool) for tool in WORKER_TOOLS if tool.toolset in NEED_THE_WORKSPACE)
+    by_default = config.delegation.worktree_isolation and depth > 0 and has_folder
+    isolated = task.isolation == "worktree" or (task.isolation is None and by_default)
+    in_worktree = isolated or (live.parent is not None and live.parent.workspace != Path(run.options.workspace))
+    # A service's own folder says nothing about a stranger's task that can't even read it.
+    guide = run.surroundings.guide if has_folder or run.options.front_end in ("cli", "acp", "cron") else ""
+    own = agent.prompt if agent else "" if depth else config.agent.system_prompt
     return Terms(
         grant,
         models,
-        system_prompt(depth, str(live.workspace), config.agent.system_prompt, agent),
+        system_prompt(depth, own, None if in_worktree else run.options.workspace, guide),
         None if task.output_schema is None else await run.parser_for(task.output_schema),
         max_turns or None,
         setting,
         (agent.timeout_seconds if agent else None) or (config.delegation.child_timeout_seconds if depth else None),
+        frozenset((*task.labels, *(agent.labels if agent else ()))),
+        isolated,
     )

@@ -2,10 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
-
-from retinue.toolsets.names import tool_prefixes
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +48,5 @@ class Catalogue:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     servers: Mapping[str, ServerStatus] = field(default_factory=dict)
     function_toolsets: frozenset[str] = frozenset()
-
-    @cached_property
-    def prefixes(self) -> dict[str, str]:
-        return tool_prefixes(self.servers)
+    prefixes: Mapping[str, str] = field(default_factory=dict)
+    """How the names of each server's tools start."""

@@ -35,12 +35,21 @@ class ServerReport(Record):
     error: str | None
 
 
+class AgentReport(Record):
+    name: str
+    description: str
+    model: str | None
+    tools: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
 class Report(Record):
     selection: tuple[str, ...]
     tools: tuple[ToolReport, ...]
     left_out: tuple[ToolReport, ...]
     servers: tuple[ServerReport, ...]
     notices: tuple[Notice, ...]
+    agents: tuple[AgentReport, ...] = ()
 
     @property
     def degraded(self) -> bool:

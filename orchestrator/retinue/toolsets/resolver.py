@@ -57,6 +57,12 @@ def resolve(selection: Selection, config: Config, catalogue: Catalogue) -> Grant
     return Grant((Layer(_ordered(chosen.rules), _ordered(deny), _ordered(opt_in)),))
 
 
+def joined_by(selection: Selection, servers: Sequence[str]) -> Selection:
+    """An editor's own servers join its session's selection. A `no_mcp` in it takes them out like any other."""
+    is_all = selection.effective == ("all",)
+    return selection if is_all else replace(selection, names=(*selection.names, *map(names.toolset_of, servers)))
+
+
 def resolve_task(
     parent: Grant,
     asked: Sequence[str] | None,

@@ -1,0 +1,48 @@
+"""A conversation: a series of runs, each of which remembers those before it."""
+
+from collections.abc import AsyncIterator
+from typing import Unpack
+
+from retinue.errors import UsageError
+from retinue.events import Event
+from retinue.journal.history import list_runs
+from retinue.runs import starting
+from retinue.runs.handle import Handle
+from retinue.runs.options import RunArguments
+from retinue.runs.services import Services
+from retinue.tasks import Result, Task
+
+
+class Conversation:
+    def __init__(self, name: str, services: Services, arguments: RunArguments, last_run: str | None) -> None:
+        self.id = name
+        self.is_new = last_run is None
+        self._services = services
+        self._arguments = arguments
+        self._last_run = last_run
+        self._handle: Handle[Result] | None = None
+
+    async def run(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Result:
+        return await starting.see_through(self.submit(task, **arguments))
+
+    def submit(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Handle[Result]:
+        """The arguments override the conversation's own, for this turn."""
+        if self._handle and not self._handle.done:
+            raise UsageError("the conversation's last turn is still going; await it, steer it or cancel it")
+        task = starting.as_task(task)
+        run = starting.new_run(self._services, self._arguments | arguments, conversation=self.id)
+        self._handle = starting.start_one(run, task, (self._last_run, "1") if self._last_run else None)
+        self._last_run = run.id
+        return self._handle
+
+    async def events(self) -> AsyncIterator[Event]:
+        """Everything that the journal has of it, oldest first."""
+        journal = self._services.journal
+        for run in reversed(await list_runs(journal, self._services.setup.home, -1, conversation=self.id)):
+            async for event in journal.events(run.id):
+                yield event
+
+    async def close(self) -> None:
+        if self._handle and not self._handle.done:
+            self._handle.cancel()
+            await self._handle.wait()

@@ -1,0 +1,128 @@
+"""Turns a caller's request into a run that is under way."""
+
+import os
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+from pydantic import ValidationError
+
+from retinue.errors import UsageError
+from retinue.journal.history import find_run
+from retinue.journal.ownership import Claim
+from retinue.journal.replay import Past, read_run
+from retinue.questions import Ask
+from retinue.runs.handle import Handle
+from retinue.runs.options import RunArguments, RunOptions
+from retinue.runs.run import Run
+from retinue.runs.services import Services
+from retinue.tasks import Result, Task
+from retinue_protocol.arguments import faults_of
+
+T = TypeVar("T")
+_CANCEL_SECONDS = 5
+
+
+def new_run(services: Services, arguments: RunArguments, **more: Any) -> Run:
+    fields: dict[str, Any] = {**arguments, **more}
+    ask, context = fields.pop("ask", None), fields.pop("context", None)
+    fields["workspace"] = str(folder(fields["workspace"]) if "workspace" in fields else services.setup.workspace)
+    fields["add_dirs"] = [str(folder(path)) for path in fields.get("add_dirs", ())]
+    for key in ("toolsets", "block", "only"):
+        if isinstance(fields.get(key), Iterable) and not isinstance(fields[key], str):
+            fields[key] = list(fields[key])
+    try:
+        options = RunOptions(**fields)
+    except ValidationError as error:
+        raise UsageError(faults_of(error)) from None
+    return Run(services, options, ask, context)
+
+
+def start_one(run: Run, task: Task, continues: tuple[str, str] | None) -> Handle[Result]:
+    run.open(task.goal)
+    return Handle(run, _start(run, [run.create(task, 1, continues)]))
+
+
+def start_all(run: Run, tasks: list[Task]) -> Handle[list[Result]]:
+    run.open(f"{len(tasks)} tasks: {tasks[0].goal}" if tasks else "no tasks")
+    return Handle(run, [_start(run, [run.create(task, number) for number, task in enumerate(tasks, 1)])])
+
+
+def start_each(
+    run: Run, tasks: AsyncIterable[Task], deliver: Callable[[int, Result], Awaitable[None]], title: str
+) -> Handle[None]:
+    async def roots() -> AsyncIterator[Past]:
+        number = 0
+        async for task in tasks:
+            if run.ending:
+                break
+            yield run.create(task, number := number + 1)
+
+    run.open(title)
+    run.services.group.start_soon(run.execute, roots(), lambda result: deliver(int(result.task_id) - 1, result))
+    return Handle(run, [None])
+
+
+async def resume(services: Services, name: str, ask: Ask | None, context: Any) -> Handle[list[Result]]:
+    run_id = (await find_run(services.journal, services.setup.home, name)).id
+    claim = Claim(services.setup.home, run_id)
+    try:
+        services.journal.forgive(run_id)
+        past = await read_run(services.journal, run_id)
+        if past is None or past.finished:
+            raise UsageError(f"the run {run_id} has finished; `retinue runs show {run_id}` shows how")
+        if past.started.options.streamed:
+            raise UsageError(f"the run {run_id} drew its tasks from a file or a stream; run that command again")
+        folder(past.started.options.workspace)
+        run = Run(services, past.started.options, ask, context, past)
+    except BaseException:
+        claim.release()
+        raise
+    run.cleanup.callback(claim.release)
+    run.open(past.started.title)
+    return Handle(run, [_start(run, past.roots)])
+
+
+def _start(run: Run, roots: list[Past]) -> list[Result]:
+    """Returns a list that fills up with the results, in the tasks' order."""
+    results: list[Result] = []
+    early: dict[int, Result] = {}
+
+    async def each() -> AsyncIterator[Past]:
+        for root in roots:
+            yield root
+
+    async def collect(result: Result) -> None:
+        early[int(result.task_id)] = result
+        while len(results) + 1 in early:
+            results.append(early.pop(len(results) + 1))
+
+    run.services.group.start_soon(run.execute, each(), collect)
+    return results
+
+
+async def see_through(handle: Handle[T]) -> T:
+    """A caller who stops waiting has cancelled the run."""
+    try:
+        return await handle
+    finally:
+        if not handle.done:
+            handle.cancel()
+            with anyio.move_on_after(_CANCEL_SECONDS, shield=True):
+                await handle.wait()
+
+
+def as_task(task: str | Task) -> Task:
+    try:
+        return task if isinstance(task, Task) else Task(goal=task)
+    except ValidationError as error:
+        raise UsageError(faults_of(error).removeprefix("goal: ")) from None
+
+
+def folder(path: str | os.PathLike[str]) -> Path:
+    with suppress(OSError, ValueError, RuntimeError):
+        if (found := Path(path).expanduser().resolve()).is_dir():
+            return found
+    raise UsageError(f"{path} is not a folder that exists")
