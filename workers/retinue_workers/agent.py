@@ -4,14 +4,18 @@ The loop never decides that it is done. The orchestrator checks every limit befo
 judges each answer, and stops the attempt.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from retinue_protocol import messages as bus
 from retinue_protocol.conversation import Call, Entry, Reply, open_calls
 from retinue_protocol.endpoint import Endpoint
-from retinue_workers.compaction import Window, compact
+from retinue_workers.compaction import Window, compact, is_compacted
 from retinue_workers.line import Line
 from retinue_workers.providers import ModelError, Providers, Request, Tools
+
+_ABOUT_IMAGES = re.compile(r"image|multimodal", re.IGNORECASE)
+_ABOUT_REASONING = re.compile(r"signature|thinking.{0,20}block|encrypted.content|'rs_", re.IGNORECASE)
 
 
 class Agent:
@@ -23,6 +27,7 @@ class Agent:
         self._system = start.system
         self._history: list[Entry] = list(start.history)
         self._window = Window()
+        self._is_compacted = is_compacted(self._history)
 
     async def run(self) -> None:
         # An earlier attempt may have ended between a reply and its results.
@@ -49,10 +54,12 @@ class Agent:
 
     async def _next_request(self) -> Request:
         granted, tools = await self._line.next_turn()
-        self._endpoint = granted.endpoint or self._endpoint
+        if granted.endpoint:
+            # What was learnt of one model's window says nothing of a fallback's.
+            self._endpoint, self._window = granted.endpoint, Window()
         self._history += granted.prompts
         system = f"{self._system}\n\n{tools.instructions}" if tools.instructions else self._system
-        return Request(self._endpoint, system, self._history, tools)
+        return Request(self._endpoint, system, self._history, tools, self._is_compacted)
 
     async def _query(self, request: Request) -> Reply:
         reply, usage = await self._providers.complete(request, self._line.show)
@@ -63,16 +70,27 @@ class Agent:
 
     async def _compact(self, request: Request) -> None:
         self._history, usage = await compact(request, self._window, self._providers, lambda _: self._line.show(""))
+        self._is_compacted = is_compacted(self._history)
         self._line.tell(bus.Compacted, history=self._history, usage=usage)
 
     def _report(self, error: ModelError, request: Request) -> None:
         kind = error.kind
         if kind == "overflow":
             self._window.overflowed(request)
-        elif "image" in str(error).lower() and any(entry.role == "tool" and entry.images for entry in self._history):
-            # One image from a tool would otherwise fail every later request to a model that can't see.
-            self._history, kind = [_without_images(entry) for entry in self._history], "transient"
+        elif kind in ("rejected", "transient") and (mended := _mended(self._history, str(error))) != self._history:
+            self._history, kind = mended, "transient"
+            self._window.recount()
         self._line.tell(bus.TurnFailed, kind=kind, message=str(error), retry_after=error.retry_after)
+
+
+def _mended(history: list[Entry], complaint: str) -> list[Entry]:
+    """Leave out what the provider objects to, if the task can do without. It would fail every later request too."""
+    if _ABOUT_IMAGES.search(complaint):
+        history = [_without_images(entry) for entry in history]
+    # Signed reasoning may be bound to all that came before it, which a compaction or a new tool list changes.
+    if _ABOUT_REASONING.search(complaint):
+        history = [e.model_copy(update={"native": None}) if isinstance(e, Reply) else e for e in history]
+    return history
 
 
 def _without_images(entry: Entry) -> Entry:

@@ -18,8 +18,17 @@ _SUMMARISE = (
 
 def _size(entry: Entry) -> int:
     if isinstance(entry, Reply):
-        return len(entry.text) + sum(len(call.name) + len(call.arguments) + 30 for call in entry.calls)
+        said = len(entry.text) + sum(len(call.name) + len(call.arguments) + 30 for call in entry.calls)
+        return max(said, len(entry.native.content)) if entry.native else said
     return len(entry.text) + _IMAGE_CHARS * len(entry.images) + 10
+
+
+def _is_summary(entry: Entry) -> bool:
+    return isinstance(entry, Prompt) and entry.text.startswith(_SUMMARY_HEAD)
+
+
+def is_compacted(history: Sequence[Entry]) -> bool:
+    return any(map(_is_summary, history[1:2]))
 
 
 def _fixed_size(request: Request) -> int:
@@ -48,8 +57,11 @@ class Window:
         self._ceiling = min(self.capacity(request), self._used(request)) * 0.7
         self._just_compacted = False
 
-    def compacted(self) -> None:
+    def recount(self) -> None:
         self._counted = self._chars = 0
+
+    def compacted(self) -> None:
+        self.recount()
         self._just_compacted = True
 
     def measure(self, request: Request, usage: Usage) -> str | None:
@@ -63,7 +75,7 @@ class Window:
         # Servers cut a prompt down to their context size, and none has a context under 1,000 tokens.
         if rate > 10 and usage.input_tokens > 1000:
             return (
-                f"the model read only {usage.input_tokens} tokens of a prompt of about {used // 4}, so its server "
+                f"{request.endpoint.model} read far fewer tokens than it was sent, so its server "
                 "probably cut the prompt. Raise the server's context size (OLLAMA_CONTEXT_LENGTH for Ollama), "
                 "and set model.context_length to match"
             )
@@ -95,30 +107,44 @@ async def compact(
         summary, usage = await providers.complete(
             Request(request.endpoint, _SUMMARISE, [Prompt(text=record)], NO_TOOLS), show
         )
-        if not summary.text.strip():
-            raise ModelError("transient", "the model wrote an empty summary of the conversation")
-        head.append(Prompt(text=_SUMMARY_HEAD + _clip(summary.text, kept // 2)))
-        # In a conversation, the request being worked on is the latest one, not the first.
-        asked = [entry for entry in middle if isinstance(entry, Prompt) and not entry.text.startswith(_SUMMARY_HEAD)]
-        head += [Prompt(text=_clip(entry.text, kept // 2)) for entry in asked[-1:]]
+        # The request has been paid for, so an empty summary is not worth another: the record's ends stand in.
+        head.append(Prompt(text=_SUMMARY_HEAD + _clip(summary.text.strip() or record, kept // 2)))
+        head += _latest_prompts(middle, kept * 3 // 4)
     window.compacted()
     return head + _fit(history[cut:], kept), usage
 
 
+def _latest_prompts(entries: Sequence[Entry], room: int) -> list[Entry]:
+    """In a conversation, the request being worked on is not the first one, nor always the very last."""
+    prompts = [entry for entry in entries if isinstance(entry, Prompt) and not _is_summary(entry)]
+    kept: list[Entry] = []
+    for prompt in reversed(prompts):
+        if _size(prompt) > room:
+            # Half of what is left, so that a long report does not crowd out the request before it.
+            prompt = Prompt(text=_clip(prompt.text, room // 2))
+        if (room := room - _size(prompt)) < 0:
+            break
+        kept.append(prompt)
+    return kept[::-1]
+
+
 def _cut(history: Sequence[Entry], room: int) -> int:
     """Where the kept turns begin. Always at a reply, so that no call is parted from its result."""
-    cut = len(history)
+    cut, most = len(history), room
     for index in range(len(history) - 1, 0, -1):
         room -= _size(history[index])
         if room < 0 and cut < len(history):
             break
         if isinstance(history[index], Reply):
+            # Results can be cut to fit, but a reply can't: one that is too large goes into the summary.
+            if _size(history[index]) > most:
+                break
             cut = index
     return cut
 
 
 def _fit(turns: Sequence[Entry], room: int) -> list[Entry]:
-    """The last turn is kept whatever its size, so its results may have to be cut."""
+    """The last turn is kept however long its results are, so they may have to be cut."""
     if sum(map(_size, turns)) <= room:
         return list(turns)
     each = room // len(turns)
@@ -136,6 +162,8 @@ def _record(entries: Sequence[Entry], room: int) -> str:
         + "".join(f"\ncall {call.name} {call.arguments}" for call in (entry.calls if isinstance(entry, Reply) else ()))
         for entry in entries
     ]
+    if len(whole := "\n\n".join(lines)) <= room:
+        return whole
     # The first two hold the goal and any earlier summary, which stands for many turns.
     shares = [room // 6] * 2 + [max(room * 2 // 3 // len(lines), 200)] * len(lines)
     return _clip("\n\n".join(map(_clip, lines, shares)), room)

@@ -11,7 +11,11 @@ import anyio
 _FIRST_WINDOW = 32
 _WIDENING_SECONDS = 0.008
 _WIDENING = 8
+# Until a first answer shows that the key is good, the window stays as it is for this long.
+_TRIAL_SECONDS = 1
 _LONGEST_GUESS = 30
+_MOST_FRUITLESS_ROUNDS = 13
+_FORGIVEN_AFTER = 60
 _LONGEST_CAUTION = 20
 
 
@@ -23,11 +27,12 @@ class Permit:
 class Limiter:
     """A round is the time between two waves of refusals. Requests from an earlier round are old news."""
 
-    def __init__(self, max_concurrent: int | None, per_minute: float | None) -> None:
-        self.fruitless_rounds = 0
+    def __init__(self) -> None:
+        self._fruitless_rounds = 0
         """Waves of refusals since anybody was last answered."""
-        self._most = max_concurrent or math.inf
-        self._least_gap = 60 / per_minute if per_minute else 0.0
+        self._most = math.inf
+        self._least_gap = 0.0
+        self._trial_ends = math.inf
         self._window: float = _FIRST_WINDOW
         self._gap = 0.0
         self._in_flight = 0
@@ -37,6 +42,16 @@ class Limiter:
         self._answered_at: deque[float] = deque(maxlen=1000)
         self._turnstile = anyio.Lock(fast_acquire=True)
         self._released = anyio.Event()
+
+    @property
+    def is_exhausted(self) -> bool:
+        """It has been refused for longer than a limit for one minute explains."""
+        return self._fruitless_rounds >= _MOST_FRUITLESS_ROUNDS
+
+    def restrict(self, max_concurrent: int | None, per_minute: float | None) -> None:
+        """Several parts of a config may name one account. The strictest of their limits holds for all."""
+        self._most = min(self._most, max_concurrent or math.inf)
+        self._least_gap = max(self._least_gap, 60 / per_minute if per_minute else 0)
 
     async def acquire(self) -> Permit:
         async with self._turnstile:
@@ -48,6 +63,9 @@ class Limiter:
                     break
                 else:
                     await self._room()
+            if not self._in_flight and now > self._open_at + _FORGIVEN_AFTER:
+                self._fruitless_rounds = 0
+            self._trial_ends = min(self._trial_ends, now + _TRIAL_SECONDS)
             self._in_flight += 1
             self._next_at = now + max(self._gap, self._least_gap)
             return Permit(self._round)
@@ -57,7 +75,7 @@ class Limiter:
         unrefused = self._round == 0 and self._window < self._most
         with anyio.move_on_after(_WIDENING_SECONDS if unrefused else None) as waiting:
             await self._released.wait()
-        if waiting.cancelled_caught and self._round == 0:
+        if waiting.cancelled_caught and self._round == 0 and anyio.current_time() >= self._trial_ends:
             self._window += _WIDENING
 
     def release(self) -> None:
@@ -66,7 +84,8 @@ class Limiter:
 
     def answered(self) -> None:
         now = anyio.current_time()
-        self.fruitless_rounds = 0
+        self._fruitless_rounds = 0
+        self._trial_ends = 0
         self._answered_at.append(now)
         if now >= self._cautious_until:
             # Widen only a window that is in use, or it would be wide open by the time it matters.
@@ -76,12 +95,14 @@ class Limiter:
     def refused(self, permit: Permit, retry_after: float | None) -> None:
         now = anyio.current_time()
         is_news = permit.round == self._round
-        pause = min(0.5 * 2**self.fruitless_rounds, _LONGEST_GUESS) if retry_after is None else retry_after
+        # A stated wait is believed at first. One that keeps proving too short is backed off from as well.
+        guess = (0.5 if retry_after is None else 0.05) * 2 ** min(self._fruitless_rounds, 10)
+        pause = max(retry_after or 0, min(guess, _LONGEST_GUESS))
         others = self._in_flight - 1
         if is_news:
             again = now < self._cautious_until + pause
             self._round += 1
-            self.fruitless_rounds += 1
+            self._fruitless_rounds += 1
             self._width_at_refusal = self._in_flight
             span = max(pause, 1)
             # Refused again with nothing else in flight: the limit is on the rate, and this is the rate that it allows.

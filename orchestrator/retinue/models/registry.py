@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import anyio
 
 from retinue.config.loading import Setup
 from retinue.config.model import ModelConfig
@@ -18,6 +20,7 @@ class Model:
     config: ModelConfig
     limiter: Limiter
     facts: prices.Facts | None = None
+    _loading: anyio.Lock = field(default_factory=anyio.Lock)
 
     @property
     def name(self) -> str:
@@ -25,9 +28,10 @@ class Model:
 
     async def load_facts(self) -> prices.Facts:
         if self.facts is None:
-            self.facts = await prices.look_up(self.endpoint, self.config.price)
-            length = self.endpoint.context_length or self.facts.context_length
-            self.endpoint = self.endpoint.model_copy(update={"context_length": length})
+            async with self._loading:  # a whole fan-out asks at once
+                self.facts = self.facts or await prices.look_up(self.endpoint, self.config.price)
+            if self.facts.context_length and not self.endpoint.context_length:
+                self.endpoint = self.endpoint.model_copy(update={"context_length": self.facts.context_length})
         return self.facts
 
     def priced(self, usage: Usage) -> Usage:
@@ -50,8 +54,7 @@ class Models:
             if resolved == endpoint and model.config == config:
                 return model
         # A provider counts by account, which is the address and the key.
-        account = (endpoint.base_url, endpoint.api_key)
-        if account not in self._limiters:
-            self._limiters[account] = Limiter(config.max_concurrent_requests, config.requests_per_minute)
-        self._models.append((endpoint, Model(endpoint, config, self._limiters[account])))
+        limiter = self._limiters.setdefault((endpoint.base_url, endpoint.api_key), Limiter())
+        limiter.restrict(config.max_concurrent_requests, config.requests_per_minute)
+        self._models.append((endpoint, Model(endpoint, config, limiter)))
         return self._models[-1][1]

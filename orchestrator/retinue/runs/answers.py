@@ -15,10 +15,10 @@ from retinue_protocol.arguments import faults_of
 from retinue_protocol.conversation import Reply
 
 _CORRECTIONS = 2
-_CALL_IN_TEXT = re.compile(
-    r'\s*(?:```\w*|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\])?\s*(?:\[?\s*\{\s*"(?:name|tool)"\s*:\s*"|<function=)([\w-]+)'
-)
-_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.DOTALL)
+_NAMED = r'(?:\[?\s*+\{\s*+"(?:name|tool)"\s*+:\s*+"(?=[\w-]++"\s*+,\s*+"(?:arg|param|input))|<function=)([\w-]+)'
+# A call is the start of the reply, or it follows some words inside a chat template's own marker.
+_CALL_IN_TEXT = re.compile(rf"(?:\A\s*+(?:```\w*+)?|(?<!`)(?:<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\]))\s*+{_NAMED}")
+_FENCED = re.compile(r"```(?:json)?[ \t\r]*+\n(.*?)```", re.DOTALL)
 
 Parser = Callable[[str], Any]
 
@@ -47,7 +47,7 @@ class Judge:
             return self._correct(cause, "Your reply was cut off. Go on exactly where it stopped, and be brief.")
         if not text.strip():
             return self._correct("the model gave an empty answer", "Your reply was empty. Give your answer now.")
-        if (written := _CALL_IN_TEXT.match(text)) and written[1] in tools:
+        if (written := _CALL_IN_TEXT.search(text)) and written[1] in tools:
             cause = (
                 "the model writes its tool calls as text; turn on tool calling in its server (--jinja for llama.cpp)"
             )

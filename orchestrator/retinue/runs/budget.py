@@ -16,6 +16,11 @@ class Budget:
         self._config = config
         self._requests = usage.requests
         self._tasks = tasks
+        self._is_metered = True
+
+    def spend(self, usage: Usage) -> None:
+        self.usage += usage
+        self._is_metered &= bool(usage.tokens) or usage.cost is not None
 
     def admit_task(self) -> None:
         self._check("max_tasks", self._tasks, "sub-agents")
@@ -27,8 +32,8 @@ class Budget:
         self._check("max_cost", self.usage.cost or 0, "US dollars")
         if self._config.max_cost and self.usage.cost is None:
             raise Ending("failed", "budget.max_cost can't be enforced: the provider did not report a request's usage")
-        if self._config.max_tokens and self.usage.requests and not self.usage.tokens:
-            raise Ending("failed", "budget.max_tokens can't be enforced: the provider reports no usage")
+        if self._config.max_tokens and not self._is_metered:
+            raise Ending("failed", "budget.max_tokens can't be enforced: the provider did not report a request's usage")
         self._requests += 1
 
     def refund_request(self) -> None:

@@ -1,6 +1,7 @@
 """Which models a run's tasks use, in what order, and which of them have let the run down."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from retinue.config.model import ModelConfig
 from retinue.config.schema import Config, NamedAgent
@@ -13,6 +14,8 @@ from retinue.toolsets.report import Notice
 class Routes:
     def __init__(self, models: Models, config: Config, options: RunOptions, notify: Callable[[Notice], None]) -> None:
         self.down: set[Model] = set()
+        """Passed over for the rest of the run, by every task that has a fallback left."""
+        self.denied: set[Model] = set()
         self._models = models
         self._config = config
         self._notify = notify
@@ -36,20 +39,29 @@ class Routes:
         chain = [self._models.get([*layers, agent] if agent else layers)]
         own = config.delegation.fallback_providers if is_child else None
         for fallback in config.fallback_providers if own is None else own:
+            # One that names no provider of its own is another model or address of the same one.
+            below = layers if fallback.provider in (None, "custom") else []
             try:
-                # One that names only a model is another model of the same provider.
-                chain.append(
-                    self._models.get([fallback] if fallback.provider or fallback.base_url else [*layers, fallback])
-                )
+                chain.append(self._models.get([*below, fallback]))
             except ConfigError as error:
                 self._notify(Notice(level="warning", text=f"a fallback provider is left out: {error}"))
-        return chain
+        return list(dict.fromkeys(chain))
 
     async def prepare(self, chain: list[Model]) -> None:
         for model in chain:
-            facts = await model.load_facts()
-            if self._config.budget.max_cost and facts.cost is None:
-                raise ConfigError(
-                    f"budget.max_cost can't be enforced, because the price of {model.name} is unknown; "
-                    "give the model a `price: {input: …, output: …}` in US dollars for a million tokens"
-                )
+            await model.load_facts()
+        if self._config.budget.max_cost:
+            # The sub-agents' prices are checked too, before the parent has spent anything.
+            with suppress(ConfigError):
+                chain = [*chain, *self.chain(1)]
+            for model in chain:
+                await _require_price(model)
+
+
+async def _require_price(model: Model) -> None:
+    # OpenRouter states each request's cost.
+    if (await model.load_facts()).cost is None and model.endpoint.provider != "openrouter":
+        raise ConfigError(
+            f"budget.max_cost can't be enforced, because the price of {model.name} is unknown; "
+            "give the model a `price: {input: …, output: …}` in US dollars for a million tokens"
+        )

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from retinue.runs.task import LiveTask
 
 _LONGEST_RETRY_AFTER = 300
-_MOST_FRUITLESS_ROUNDS = 10
 _MOST_OVERFLOWS = 4
 
 
@@ -26,6 +25,7 @@ class Turns:
     def __init__(self, task: "LiveTask", chain: list[Model], limit: int | None, setting: str) -> None:
         self._task = task
         self._run = task.run
+        self._whole_chain = chain
         self._chain = list(chain)
         self._limit = limit
         self._setting = setting
@@ -96,7 +96,7 @@ class Turns:
 
     def _record(self, model: Model, outcome: bus.TurnTaken | bus.Compacted, seconds: float) -> Reply | None:
         usage = model.priced(outcome.usage)
-        self._run.budget.usage += usage
+        self._run.budget.spend(usage)
         self._failures = 0
         if isinstance(outcome, bus.Compacted):
             self._task.emit(events.Compacted(history=outcome.history, usage=usage))
@@ -117,7 +117,7 @@ class Turns:
         match failure.kind:
             case "throttled" if _is_too_long(failure):
                 message += f"; it asks for a wait of {failure.retry_after:.0f} s"
-            case "throttled" if model.limiter.fruitless_rounds < _MOST_FRUITLESS_ROUNDS:
+            case "throttled" if not model.limiter.is_exhausted:
                 return
             case "overflow" if self._overflows < _MOST_OVERFLOWS and self._task.has_history:
                 self._overflows += 1
@@ -129,20 +129,24 @@ class Turns:
                 return
             case "denied":
                 message += "; check the key and the account's credit"
+            case "overflow":
+                message += "; shorten the goal, select fewer tools, or use a model with a larger context window"
         self._give_up(model, failure, f"{model.name}: {message}")
 
     def _give_up(self, model: Model, failure: bus.TurnFailed, cause: str) -> None:
         self._failures = self._overflows = 0
+        routes = self._run.routes
         # A request that was rejected or too long says nothing about other tasks' requests.
         if failure.kind in ("denied", "throttled", "transient"):
-            self._run.routes.down.add(model)
-        if self._chain[0] is not model:
-            return
-        if len(self._chain) > 1:
-            del self._chain[0]
+            routes.down.add(model)
+        if failure.kind == "denied":
+            routes.denied.add(model)
+        if others := [other for other in self._chain if other is not model and other not in routes.denied]:
+            self._chain = others
             self._run.notify(Notice(level="warning", text=f"{cause}. Falling back to {self.model.name}"))
             return
-        if failure.kind == "denied":
+        # A fallback's bad key is no reason to stop the tasks that the first model still serves.
+        if failure.kind == "denied" and routes.down.issuperset(self._whole_chain):
             self._run.stop(Ending("failed", cause))
         raise Ending("failed", cause)
 

@@ -100,6 +100,8 @@ class AnthropicMessages(Exchange):
         return ""
 
     def result(self) -> tuple[Reply, Usage]:
+        if self._stop_reason == "schema_enforcement_failed":
+            raise failures.ModelError("transient", "the provider discarded a reply that broke a tool's schema")
         stop = _STOPS.get(self._stop_reason, "done")
         for (index, name), pieces in self._pieces.items():
             block = self._blocks[index]
@@ -109,7 +111,7 @@ class AnthropicMessages(Exchange):
             if block["type"] == "tool_use":
                 whole = to_json(block["input"]).decode() if block.get("input") else ""
                 arguments = block.pop("partial_json", "") or whole
-                call = self.call(block.get("id"), block["name"], arguments, cut_off=stop == "cut_off")
+                call = self.call(block.get("id"), block["name"], arguments, stop)
                 block.update(id=call.id, name=call.name, input=from_json(call.arguments))
                 calls.append(call)
         # The API refuses to take back blank text, or thinking that was cut off before its signature.
@@ -117,14 +119,17 @@ class AnthropicMessages(Exchange):
             block
             for block in self._blocks.values()
             if (block["type"] != "text" or block["text"].strip())
-            and (block["type"] != "thinking" or "signature" in block)
+            and (block["type"] != "thinking" or block.get("signature"))
         ]
         while blocks and "thinking" in blocks[-1]["type"]:
             blocks.pop()
         native = self.keep(blocks) if any("thinking" in block["type"] for block in blocks) else None
         text = "".join(block["text"] for block in self._blocks.values() if block["type"] == "text")
+        return Reply(text=text, calls=tuple(calls), stop=stop, native=native), self._counted()
+
+    def _counted(self) -> Usage:
         read, written = (self._usage.get(f"cache_{way}_input_tokens") or 0 for way in ("read", "creation"))
-        usage = Usage(
+        return Usage(
             requests=1,
             input_tokens=(self._usage.get("input_tokens") or 0) + read + written,
             cache_read_tokens=read,
@@ -132,7 +137,6 @@ class AnthropicMessages(Exchange):
             output_tokens=self._usage.get("output_tokens") or 0,
             cost=None,
         )
-        return Reply(text=text, calls=tuple(calls), stop=stop, native=native), usage
 
 
 def _blocks(text: str, images: tuple[Image, ...] = ()) -> list[Json]:

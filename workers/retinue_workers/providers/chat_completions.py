@@ -1,7 +1,6 @@
 """OpenAI Chat Completions, as OpenAI and the many servers that copy it speak it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -35,6 +34,10 @@ class ChatCompletions(Exchange):
         self._finish = ""
         self._refused = False
         self._usage: Json = {}
+
+    @property
+    def awaits_usage(self) -> bool:
+        return not self._usage
 
     @staticmethod
     def tool(schema: ToolSchema) -> Json:
@@ -84,12 +87,12 @@ class ChatCompletions(Exchange):
             ]
         return message
 
-    def feed(self, event: Json) -> str:
+    def feed(self, event: Json) -> str | None:
         if event.get("error"):
             raise failures.from_event(event["error"])
         self._usage = event.get("usage") or self._usage
         if not event.get("choices"):
-            return ""
+            return "" if self.complete else None
         choice = event["choices"][0]
         if finish := choice.get("finish_reason"):
             if finish in ("error", "insufficient_system_resource"):
@@ -106,14 +109,14 @@ class ChatCompletions(Exchange):
         self._refused |= bool(delta.get("refusal"))
         text: str = delta.get("content") or delta.get("refusal") or ""
         self._text.append(text)
-        return text
+        return text if self.complete or any(value for key, value in delta.items() if key != "role") else None
 
     def _add_to_call(self, piece: Json) -> None:
         """Servers omit or reuse both index and id, so a call starts at a new index, a new id or a second name."""
         function = piece.get("function") or {}
         given_id, name = piece.get("id"), function.get("name")
         draft = self._by_index.get(piece.get("index"))
-        if draft is None and not name and self._drafts:
+        if draft is None and not name and not given_id and self._drafts:
             draft = self._drafts[-1]
         if draft is None or _starts_another(draft, given_id, name):
             draft = self._by_index[piece.get("index")] = _Draft(given_id)
@@ -136,19 +139,21 @@ class ChatCompletions(Exchange):
 
     def result(self) -> tuple[Reply, Usage]:
         stop: StopReason = "refused" if self._refused else _STOPS.get(self._finish, "done")
-        calls = [self.call(d.id, d.name, "".join(d.arguments), cut_off=stop == "cut_off") for d in self._drafts]
-        message: dict[str, Any] = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+        calls = [self.call(d.id, d.name, "".join(d.arguments), stop) for d in self._drafts]
+        message: Json = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
         if self._details:
             message["reasoning_details"] = self._details
         extras = {call.id: draft.extra for call, draft in zip(calls, self._drafts, strict=True) if draft.extra}
         native = self.keep({"message": message, "calls": extras}) if message or extras else None
         details = self._usage.get("prompt_tokens_details") or {}
+        read = self._usage.get("prompt_tokens") or 0
         usage = Usage(
             requests=1,
-            input_tokens=self._usage.get("prompt_tokens") or 0,
+            input_tokens=read,
             cache_read_tokens=details.get("cached_tokens") or self._usage.get("prompt_cache_hit_tokens") or 0,
             cache_write_tokens=details.get("cache_write_tokens") or 0,
-            output_tokens=self._usage.get("completion_tokens") or 0,
+            # Gemini leaves its thinking out of the completion's count, and bills for it.
+            output_tokens=max(self._usage.get("completion_tokens") or 0, (self._usage.get("total_tokens") or 0) - read),
             cost=self._usage.get("cost") if self.endpoint.provider == "openrouter" else None,
         )
         return Reply(text="".join(self._text), calls=tuple(calls), stop=stop, native=native), usage
@@ -160,8 +165,10 @@ def _starts_another(draft: _Draft, given_id: str | None, name: str | None) -> bo
     if name != draft.name or (given_id and draft.id and given_id != draft.id):
         return True
     # The same name again: either repeated on every piece, or a second call once the first is whole.
+    if given_id or not draft.arguments or not draft.arguments[-1].rstrip().endswith("}"):
+        return False
     try:
-        return not given_id and isinstance(from_json("".join(draft.arguments)), dict)
+        return isinstance(from_json("".join(draft.arguments)), dict)
     except ValueError:
         return False
 

@@ -8,6 +8,7 @@ import anyio
 from pydantic_core import from_json
 
 from retinue_protocol.conversation import Reply, Usage
+from retinue_protocol.messages import FailureKind
 from retinue_workers.providers import failures, scripted
 from retinue_workers.providers.anthropic_messages import AnthropicMessages
 from retinue_workers.providers.chat_completions import ChatCompletions
@@ -19,7 +20,10 @@ from retinue_workers.providers.wire import Exchange, Request
 
 MAX_STREAM_BYTES = 128 * 2**20
 _MAX_ERROR_BYTES = 64 * 2**10
+# After a reply's last event: just long enough for a reusable connection, or for token counts that are yet to come.
 _LINGER_SECONDS = 1
+_USAGE_SECONDS = 10
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 _EXCHANGES: dict[str, type[Exchange]] = {
     "chat_completions": ChatCompletions,
@@ -56,9 +60,9 @@ class Providers:
             raise ModelError("rejected", f"{error}; {advice}") from error
         except aiohttp.ClientError as error:
             if not exchange.complete:
-                raise ModelError("transient", f"the connection failed: {error or type(error).__name__}") from error
+                raise _unreachable(error) from error
         if exchange.complete:
-            return exchange.result()
+            return _result(exchange)
         if stall.cancelled_caught:
             raise ModelError("transient", f"the model sent nothing for {request.endpoint.stall_seconds:g} s")
         raise ModelError("transient", "the stream ended before the reply did")
@@ -81,22 +85,43 @@ class Providers:
             async for chunk in response.content.iter_any():
                 if response.content.total_bytes > MAX_STREAM_BYTES:
                     raise ModelError("rejected", f"the reply ran past {MAX_STREAM_BYTES >> 20} MiB; set max_tokens")
-                pieces = [piece for data in reader.feed(chunk) if (piece := _feed(exchange, data)) is not None]
-                if pieces:
-                    # After the last event, wait just long enough for the usage and a reusable connection.
-                    patience = _LINGER_SECONDS if exchange.complete else exchange.endpoint.stall_seconds
-                    stall.deadline = anyio.current_time() + patience
-                    show("".join(pieces))
+                if (text := _feed(exchange, reader.feed(chunk))) is not None:
+                    stall.deadline = anyio.current_time() + _patience(exchange)
+                    show(text)
 
 
-def _feed(exchange: Exchange, data: bytes) -> str | None:
-    if data == b"[DONE]":
-        return None
+def _patience(exchange: Exchange) -> float:
+    if not exchange.complete:
+        return exchange.endpoint.stall_seconds
+    return _USAGE_SECONDS if exchange.awaits_usage else _LINGER_SECONDS
+
+
+def _feed(exchange: Exchange, events: list[bytes]) -> str | None:
+    """The text that these events add, or None if they only keep the connection alive."""
+    text = None
+    for data in events:
+        try:
+            if data != b"[DONE]" and (piece := exchange.feed(from_json(data))) is not None:
+                text = (text or "") + piece
+        except _MALFORMED as error:
+            shown = failures.excerpt(data.decode(errors="replace"), 200)
+            raise ModelError("transient", f"the stream held an event that its API does not define: {shown}") from error
+    return text
+
+
+def _result(exchange: Exchange) -> tuple[Reply, Usage]:
     try:
-        return exchange.feed(from_json(data))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        shown = data[:200].decode(errors="replace")
-        raise ModelError("transient", f"the stream held an event that its API does not define: {shown}") from error
+        return exchange.result()
+    except _MALFORMED as error:
+        raise ModelError("transient", f"the stream's events do not add up to a reply: {error!r:.200}") from error
+
+
+def _unreachable(error: aiohttp.ClientError) -> ModelError:
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        kind: FailureKind = "transient" if error.status >= 500 else "rejected"
+        return ModelError(kind, f"the proxy answered HTTP {error.status}; check HTTPS_PROXY and NO_PROXY")
+    advice = "; check that the server is up at base_url" if isinstance(error, aiohttp.ClientConnectorError) else ""
+    return ModelError("transient", f"the connection failed: {str(error) or type(error).__name__}{advice}")
 
 
 async def _start_of(response: aiohttp.ClientResponse) -> str:
@@ -110,4 +135,5 @@ def _not_a_stream(body: str) -> ModelError:
     try:
         return failures.from_event(from_json(body)["error"])
     except (ValueError, LookupError, TypeError):
-        return ModelError("rejected", f"the answer is not an event stream; check base_url. It began: {body[:200]}")
+        start = failures.excerpt(body, 200)
+        return ModelError("rejected", f"the answer is not an event stream; check base_url. It began: {start}")

@@ -14,16 +14,19 @@ from retinue_protocol.messages import FailureKind
 
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size)|prompt is too long|input is too long|request_too_large"
-    r"|exceeds the maximum number of tokens|maximum prompt length",
+    r"|exceeds the maximum number of tokens|maximum prompt length|request too large for",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|API key not valid|API_KEY_INVALID")
+_ABOUT_THE_INPUT = re.compile(r"image|policy|content_filter|mismatch")
+_LAST_WORD = re.compile(r"(?<![\w.+/=-])[\w.+/=-]++\Z")
 _STATUS_OF_TYPE = {
     "authentication_error": 401,
     "invalid_api_key": 401,
     "billing_error": 402,
     "permission_error": 403,
     "invalid_request_error": 400,
+    "not_found_error": 404,
     "invalid_prompt": 400,
     "context_length_exceeded": 400,
     "rate_limit_error": 429,
@@ -53,15 +56,27 @@ def from_response(status: int, headers: Mapping[str, str], body: str) -> ModelEr
 def from_event(error: Any) -> ModelError:
     """For an error that arrives inside a stream which began with 200."""
     labels = [error.get("code"), error.get("type")] if isinstance(error, dict) else []
-    statuses = (label if isinstance(label, int) else _STATUS_OF_TYPE.get(str(label)) for label in labels)
-    status = next((status for status in statuses if status and 400 <= status < 600), 500)
+    status = next((status for status in map(_status_of, labels) if 400 <= status < 600), 500)
     return ModelError(_kind(status, str(error)), f"an error in the stream: {_message(error)}")
+
+
+def excerpt(text: str, most: int) -> str:
+    """Never cut inside a word: half of an echoed key would no longer be recognised and hidden."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else _LAST_WORD.sub("", text[:most]) + "…"
+
+
+def _status_of(label: object) -> int:
+    if (text := str(label)).isdecimal():
+        return int(text)
+    return _STATUS_OF_TYPE.get(text) or (400 if _ABOUT_THE_INPUT.search(text) else 0)
 
 
 def _kind(status: int, text: str) -> FailureKind:
     if status in (401, 402) or _NO_CREDIT.search(text):
         return "denied"
-    if status in (429, 529):
+    # No wait lets through a request that is larger than the whole allowance of tokens for a minute.
+    if status == 529 or (status == 429 and "Request too large for" not in text):
         return "throttled"
     if status == 413 or _OVERFLOW.search(text):
         return "overflow"
@@ -72,8 +87,10 @@ def _message(detail: Any) -> str:
     if isinstance(detail, list) and detail:
         return _message(detail[0])
     if isinstance(detail, dict) and (inner := detail.get("error") or detail.get("message")):
-        return _message(inner)
-    return " ".join(str(detail).split())[:1000]
+        # OpenRouter's own message says only that the provider behind it failed.
+        raw = metadata.get("raw") if isinstance(metadata := detail.get("metadata"), dict) else None
+        return _message(f"{inner}: {raw}" if raw else inner)
+    return excerpt(str(detail), 1000)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -3,6 +3,7 @@
 import os
 import ssl
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import anyio.to_thread
@@ -11,7 +12,7 @@ from yarl import URL
 from retinue_protocol.endpoint import Endpoint
 from retinue_workers.providers.failures import ModelError
 
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +48,14 @@ def _route(endpoint: Endpoint, path: str) -> Route:
 
 
 def _proxy(url: URL, environment: dict[str, str]) -> str | None:
-    direct = f"localhost,127.0.0.1,::1,{environment.get('NO_PROXY', '')}"
+    direct = f"localhost,127.0.0.1,::1,{environment.get('NO_PROXY', '')}".replace(" ", "")
     proxy = environment.get(f"{url.scheme.upper()}_PROXY") or environment.get("ALL_PROXY")
     if not proxy or "*" in direct.split(",") or proxy_bypass_environment(f"{url.host}:{url.port}", {"no": direct}):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if not proxy.lower().startswith(("http://", "https://")):
+        raise ModelError("rejected", "only http:// and https:// proxies work; set HTTPS_PROXY to one, or use NO_PROXY")
+    return proxy
 
 
 def _tls(endpoint: Endpoint, environment: dict[str, str]) -> ssl.SSLContext | bool:
@@ -60,6 +64,8 @@ def _tls(endpoint: Endpoint, environment: dict[str, str]) -> ssl.SSLContext | bo
     named = (environment.get(name) for name in _CA_VARIABLES)
     bundle = endpoint.verify if isinstance(endpoint.verify, str) else next(filter(None, named), None)
     try:
-        return ssl.create_default_context(cafile=bundle)
+        if bundle and Path(bundle).is_dir():
+            return ssl.create_default_context(capath=bundle)
+        return ssl.create_default_context(cafile=bundle, capath=environment.get("SSL_CERT_DIR") or None)
     except OSError as error:
         raise ModelError("rejected", f"can't read the CA bundle {bundle}: {error}") from error

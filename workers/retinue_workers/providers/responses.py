@@ -55,6 +55,8 @@ class Responses(Exchange):
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete":
                 self._response, self.complete = event["response"], True
+                if self._response.get("error"):
+                    raise failures.from_event(self._response["error"])
             case "response.failed":
                 raise failures.from_event(event["response"].get("error"))
             case "error" | None:
@@ -65,7 +67,10 @@ class Responses(Exchange):
 
     def result(self) -> tuple[Reply, Usage]:
         items = self._response.get("output") or self._items
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        messages = [item for item in items if item["type"] == "message"]
+        # Remarks made along the way are no part of an answer that follows them.
+        answers = [message for message in messages if message.get("phase") == "final_answer"]
+        parts = [part for message in answers or messages for part in message["content"]]
         reason = (self._response.get("incomplete_details") or {}).get("reason")
         stop: StopReason = "done"
         if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
@@ -75,7 +80,7 @@ class Responses(Exchange):
         calls = []
         for item in items:
             if item["type"] == "function_call":
-                call = self.call(item.get("call_id"), item["name"], item["arguments"], cut_off=stop == "cut_off")
+                call = self.call(item.get("call_id"), item["name"], item["arguments"], stop)
                 item.update(call_id=call.id, name=call.name, arguments=call.arguments)
                 calls.append(call)
         # The API refuses a reasoning item that nothing follows.

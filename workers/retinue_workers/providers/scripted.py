@@ -1,6 +1,5 @@
 """A provider that plays a script. No language model is involved."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -14,7 +13,7 @@ from pydantic_core import from_json, to_json
 from retinue_protocol.conversation import Call, Entry, Reply, Usage
 from retinue_protocol.script import Role
 from retinue_workers.providers.failures import ModelError
-from retinue_workers.providers.wire import Request
+from retinue_workers.providers.wire import Request, new_call_id
 
 
 async def play(request: Request, show: Callable[[str], None]) -> tuple[Reply, Usage]:
@@ -27,9 +26,7 @@ async def play(request: Request, show: Callable[[str], None]) -> tuple[Reply, Us
     results = [entry.text for entry in since if entry.role == "tool"]
     values = {"goal": goal, "results": "\n".join(results), "summaries": "\n\n".join(_summaries(results))}
     calls = tuple(
-        Call(
-            id=f"call_{os.urandom(9).hex()}", name=call.tool, arguments=to_json(_fill(call.arguments, values)).decode()
-        )
+        Call(id=new_call_id(), name=call.tool, arguments=to_json(_fill(call.arguments, values)).decode())
         for call in turn.call
     )
     text = _fill(turn.say, values)

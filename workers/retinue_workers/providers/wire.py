@@ -1,7 +1,8 @@
 """What a wire API has to provide, and the parts that all of them share."""
 
-import os
+import random
 import re
+import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json, to_json
 
-from retinue_protocol.conversation import Call, Entry, Image, Native, Reply, Usage
+from retinue_protocol.conversation import Call, Entry, Image, Native, Reply, StopReason, Usage
 from retinue_protocol.endpoint import Endpoint
 from retinue_protocol.messages import ToolList, ToolSchema
 
@@ -19,6 +20,9 @@ Json = dict[str, Any]
 # Ids and names that every API accepts, since a history may move to a fallback provider.
 _PORTABLE_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _UNSAFE_IN_NAME = re.compile(r"[^\w-]", re.ASCII)
+_ID_LETTERS = string.ascii_letters + string.digits
+# The vendors' ids are long and random. A shorter one may be a counter that starts again.
+_SHORTEST_RANDOM_ID = 20
 
 
 class Tools:
@@ -46,6 +50,8 @@ class Request:
     system: str
     history: Sequence[Entry]
     tools: Tools
+    is_compacted: bool = False
+    """Earlier calls have left the history, so it no longer shows every id that the task has used."""
 
 
 class Exchange(ABC):
@@ -58,6 +64,11 @@ class Exchange(ABC):
         self.endpoint = request.endpoint
         self.complete = False
         """The stream has said that the reply is whole."""
+
+    @property
+    def awaits_usage(self) -> bool:
+        """The reply is whole, and its token counts may still follow."""
+        return False
 
     @staticmethod
     @abstractmethod
@@ -91,18 +102,24 @@ class Exchange(ABC):
         """What `keep` was given for this reply, if this same model made it. Others reject foreign signatures."""
         return from_json(reply.native.content) if reply.native and reply.native.origin == self._origin else None
 
-    def call(self, given_id: str | None, name: str, arguments: str, *, cut_off: bool = False) -> Call:
+    def call(self, given_id: str | None, name: str, arguments: str, stop: StopReason) -> Call:
         """A call that can't poison the history: its id is new to the task and its arguments are a JSON object."""
-        if not given_id or given_id in self._ids or not _PORTABLE_ID.fullmatch(given_id):
-            given_id = f"call_{os.urandom(9).hex()}"
+        if not given_id or not self._is_usable(given_id):
+            given_id = new_call_id()
         self._ids.add(given_id)
-        if not arguments.strip() and not cut_off:
+        if not arguments.strip() and stop == "done":
             arguments = "{}"
         fault = _fault_in(arguments)
-        if fault and cut_off:
+        if stop == "refused":
+            fault = "the provider's filter stopped the reply that held it"
+        elif fault and stop == "cut_off":
             fault = "the reply reached its length limit in the middle of this call; send less at a time"
         name = _UNSAFE_IN_NAME.sub("_", name)[:64] or "unnamed"
         return Call(id=given_id, name=name, arguments="{}" if fault else arguments, fault=fault)
+
+    def _is_usable(self, given_id: str) -> bool:
+        may_be_reused = self.request.is_compacted and len(given_id) < _SHORTEST_RANDOM_ID
+        return given_id not in self._ids and not may_be_reused and bool(_PORTABLE_ID.fullmatch(given_id))
 
     @cached_property
     def _origin(self) -> str:
@@ -111,6 +128,11 @@ class Exchange(ABC):
     @cached_property
     def _ids(self) -> set[str]:
         return {call.id for entry in self.request.history if isinstance(entry, Reply) for call in entry.calls}
+
+
+def new_call_id() -> str:
+    """Nine letters and digits: Mistral's models take no other shape, and the rest take any."""
+    return "".join(random.choices(_ID_LETTERS, k=9))
 
 
 def _fault_in(arguments: str) -> str | None:
