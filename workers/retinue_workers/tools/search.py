@@ -106,7 +106,12 @@ class _Search:
         context, label = min(self.arguments.context, _MOST_CONTEXT), shown(self.workspace, path)
         options = [f"--max-count={skip + limit}", f"--context={context}", f"--max-columns={_WIDEST_LINE}"]
         options += ["--max-columns-preview", "--line-number", "--text", "--crlf", f"--regexp={self.arguments.pattern}"]
-        with await anyio.to_thread.run_sync(self._open, path) as file:
+        try:
+            file = await anyio.to_thread.run_sync(self._open, path)
+        except ToolError as error:
+            # A sibling may have removed it since the first pass.
+            return [f"[{error}]"]
+        with file:
             output = await self._run(*options, "-", stdin=file)
         rows = {int(n): (mark, line) for n, mark, line in _LINE.findall(output.decode(errors="replace"))}
         matches = [number for number, (mark, _) in rows.items() if mark == ":"]
