@@ -26,9 +26,9 @@ async def test_a_parent_and_its_children_play_their_roles_with_real_tools(tmp_pa
 
 
 async def test_a_conversation_plays_the_role_of_each_new_prompt(tmp_path):
-    async with scripted(tmp_path, {"turns": [{"say": "you said $goal"}]}) as orchestrator:
-        first = await orchestrator.run("one", toolsets=[])
-        assert (await orchestrator.submit("two", continues=first, toolsets=[])).text == "you said two"
+    parrot = {"turns": [{"say": "you said $goal"}]}
+    async with scripted(tmp_path, parrot) as orchestrator, orchestrator.conversation(toolsets=[]) as conversation:
+        assert [(await conversation.run(text)).text for text in ("one", "two")] == ["you said one", "you said two"]
 
 
 async def test_a_script_that_runs_out_or_has_no_role_fails_the_task(tmp_path):
