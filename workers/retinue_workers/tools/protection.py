@@ -1,6 +1,9 @@
 """What neither commands nor file tools may touch unasked, wherever the workspace is."""
 
 import os
+import shutil
+import subprocess
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -23,6 +26,7 @@ _CREDENTIALS_IN_CONFIG = (
     *("containers/auth.json", "google-chrome", "chromium"),
 )
 _MOUNTED_SECRETS = ("/run/secrets", "/var/run/secrets")
+GIT_NAMES = (".git", ".gitconfig")
 
 
 def hidden_paths(workspace: Workspace) -> tuple[Path, ...]:
@@ -36,15 +40,58 @@ def hidden_paths(workspace: Workspace) -> tuple[Path, ...]:
     )
 
 
+def read_only_paths(workspace: Workspace) -> tuple[Path, ...]:
+    """Not to be changed: the workspace's own list, hooks and config that git keeps outside `.git`, and the programs
+    that set up the sandbox. It runs git, so call it in a thread, once for an attempt."""
+    paths = [*map(Path, workspace.read_only), *(folder / "git" for folder in _config_folders())]
+    paths += [Path(sys.base_prefix), Path(__file__).parents[1] / "sandbox" / "keeper"]
+    if git := trusted_program("git", workspace):
+        for folder in (workspace.root, *workspace.extra_folders):
+            paths += _git_sources(git, folder)
+    # Hooks may be kept at the top of a repository, which can't be read-only for all that.
+    return tuple(
+        path for path in _with_targets(paths) if str(path) != workspace.root or str(path) in workspace.read_only
+    )
+
+
+def trusted_program(name: str, workspace: Workspace) -> str | None:
+    """For what runs outside the sandbox. PATH often starts with a folder that a command could have written in."""
+    writable = (workspace.root, *workspace.extra_folders, *workspace.sandbox.writable)
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        if found := shutil.which(name, path=folder):
+            spellings = _with_targets([Path(found)])
+            if not any(path.is_relative_to(Path(top).expanduser()) for path in spellings for top in writable):
+                return str(spellings[-1])
+    return None
+
+
 def is_git_control(path: Path) -> bool:
     """Whether changing it could plant a git hook or git config.
 
     That is all of `.git`, since files such as `commondir` tell git to look for both elsewhere.
     Case is ignored, as it is by some file systems.
     """
-    return any(part.casefold() in (".git", ".gitconfig") for part in path.parts) or any(
+    return any(part.casefold() in GIT_NAMES for part in path.parts) or any(
         path.is_relative_to(folder / "git") for folder in _config_folders()
     )
+
+
+def _git_sources(git: str, folder: str) -> list[Path]:
+    def ask(*question: str) -> str:
+        command = [git, "-c", "safe.directory=*", "-C", folder, *question]
+        return os.fsdecode(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
+
+    places = ask("rev-parse", "--git-common-dir", "--git-path", "hooks", "--show-cdup").split("\n")
+    if len(places) < 4:
+        return []
+    shared, hooks, top = (Path(os.path.normpath(Path(folder, place))) for place in places[:3])
+    # Husky points git at `.husky/_`, whose scripts run those of the folder above.
+    found = [shared, hooks.parent if hooks.name == "_" else hooks, *(p for p in hooks.glob("*") if p.is_symlink())]
+    includes = ask("config", "-z", "--show-origin", "--type=path", "--get-regexp", r"^include(if\..*)?\.path$")
+    fields = includes.split("\0")
+    for origin, entry in zip(fields[::2], fields[1::2], strict=False):
+        found.append((top / origin.removeprefix("file:")).parent / entry.partition("\n")[2])
+    return found
 
 
 def _config_folders() -> list[Path]:

@@ -1,0 +1,1 @@
+"""Confines commands with what the operating system offers. docs/sandbox.md says what each backend guarantees."""

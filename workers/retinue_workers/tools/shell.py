@@ -1,0 +1,114 @@
+"""An attempt's means of starting commands: its temporary folder, its sandbox and its commands' environment."""
+
+import os
+import shutil
+import stat
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+
+from retinue_protocol.arguments import ToolError
+from retinue_workers.sandbox.choice import NoSandboxError, choose
+from retinue_workers.sandbox.keeper.plan import HIDDEN, WORKSPACE
+from retinue_workers.sandbox.launch import Enclosure
+from retinue_workers.sandbox.rules import access_for
+from retinue_workers.tools.bench import Bench, NeedsApprovalError
+from retinue_workers.tools.command import Command
+from retinue_workers.tools.protection import trusted_program
+
+BASH = shutil.which("bash", path=os.defpath) or "/bin/sh"
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ")
+_INHERITED_PREFIXES = ("LC_", "XDG_")
+_FOR_THE_NETWORK = ("_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
+# These tools fail outright when they can't write their cache.
+_CACHES = {"UV_CACHE_DIR": ".cache/uv", "GOCACHE": ".cache/go-build", "npm_config_cache": ".npm"}
+
+
+class Shell:
+    def __init__(self, bench: Bench) -> None:
+        self._workspace = bench.workspace
+        self._cleanup = bench.cleanup
+        self._preparing = anyio.Lock()
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._wanted: Enclosure | None = None
+
+    async def enclosure(self, *, outside: bool, approved: bool) -> Enclosure:
+        """Approval lifts the sandbox only if that is what was asked for, or if there is none."""
+        if outside and not approved:
+            raise NeedsApprovalError("it would run outside the sandbox")
+        async with self._preparing:
+            if not self._folder:
+                self._cleanup.push_async_callback(to_thread.run_sync, self._remove_folder)
+            wanted = self._wanted = self._wanted or await to_thread.run_sync(self._prepare)
+        if outside or wanted.backend == "none":
+            reason = "the sandbox is turned off"
+        elif wanted.access.level(self._workspace.root) == HIDDEN:
+            reason = "the workspace is itself a folder that the sandbox hides"
+        else:
+            try:
+                return await to_thread.run_sync(choose, wanted)
+            except NoSandboxError as error:
+                reason = f"no sandbox works here ({error})"
+        if not approved:
+            raise NeedsApprovalError(reason)
+        return replace(wanted, backend="none", network=True)
+
+    async def start(
+        self,
+        enclosure: Enclosure,
+        argv: list[str],
+        folder: str,
+        *,
+        with_input: bool = False,
+        descriptors: tuple[int, ...] = (),
+    ) -> Command:
+        environment = self._environment(enclosure)
+        try:
+            started = await to_thread.run_sync(
+                lambda: enclosure.start(argv, folder, environment, with_input=with_input, descriptors=descriptors)
+            )
+        except OSError as error:
+            raise ToolError(f"The command could not be started: {error}") from None
+        return Command(started, self._workspace.output_chars)
+
+    def _prepare(self) -> Enclosure:
+        try:
+            self._folder = tempfile.TemporaryDirectory(prefix="", dir=_all_tasks(), ignore_cleanup_errors=True)
+        except OSError as error:
+            raise ToolError(f"Commands need a temporary folder: {error}. Set TMPDIR for the worker.") from None
+        temporary, settings = Path(self._folder.name), self._workspace.sandbox
+        bwrap = trusted_program("bwrap", self._workspace)
+        return Enclosure(settings.backend, access_for(self._workspace, temporary), temporary, settings.network, bwrap)
+
+    def _remove_folder(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+    def _environment(self, enclosure: Enclosure) -> dict[str, str]:
+        found = {
+            name: value
+            for name, value in os.environ.items()
+            if name in _INHERITED
+            or name.startswith(_INHERITED_PREFIXES)
+            or (enclosure.network and name.upper().endswith(_FOR_THE_NETWORK))
+        }
+        if enclosure.backend != "none":
+            for name, usual in _CACHES.items():
+                if enclosure.access.level(str(Path.home() / usual)) < WORKSPACE:
+                    found[name] = str(enclosure.temporary / usual)
+        found |= _UNATTENDED | self._workspace.environment | {"TMPDIR": str(enclosure.temporary)}
+        return found | {name: os.environ[name] for name in ["RETINUE_OWNER"] if name in os.environ}
+
+
+def _all_tasks() -> Path:
+    """One folder holds the temporary folders of all this user's tasks, so that one rule hides them from each other."""
+    folder = Path(tempfile.gettempdir()).resolve() / f"retinue-tasks-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o077:
+        raise PermissionError(f"{folder} is not private to this user")
+    return folder
