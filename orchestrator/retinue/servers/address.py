@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -40,6 +41,10 @@ class Address:
     fingerprint: str = ""
     """Changes whenever the entry may mean another server."""
 
+    @property
+    def instance(self) -> str:
+        return _digest(self.fingerprint, str(self.cwd))
+
 
 def address_of(key: str, config: ServerConfig, setup: Setup, workspace: Path, sign_in: SignIn | None) -> Address:
     """This looks at the disk, so it runs in a thread."""
@@ -63,28 +68,29 @@ def _local(config: ServerConfig, setup: Setup, workspace: Path) -> Address:
         advice = "put its arguments under `args`" if rest else "install it, or give its full path as `command`"
         raise ConfigError(f"the command '{word}{' …' if rest else ''}' was not found; {advice}")
     # Roots replace the folders that a file server was started with, so those folders are its roots.
-    folders = [path for argument in arguments if argument and os.path.isdir(path := _inside(cwd, argument))]  # noqa: PTH112
+    folders = [folder for argument in arguments for folder in _folders_in(argument, cwd)]
     return Address(
         _roots(config, setup, workspace, folders or [cwd]),
         (command, *arguments),
         environment,
         cwd,
-        fingerprint=_digest(name, arguments, own, str(cwd)),
+        fingerprint=_digest(name, arguments, own),
     )
 
 
 def _remote(key: str, config: ServerConfig, setup: Setup, workspace: Path, sign_in: SignIn | None) -> Address:
     variables = setup.variables
-    url = variables.expand(config.url or "")
+    url = variables.expand(config.url or "").strip()
     headers = {name: variables.expand(value).strip() for name, value in config.headers.items()}
     variables.note_pairs([("", url), *headers.items()])
-    if not url.startswith(("http://", "https://")):
-        raise ConfigError("its `url` has to start with http:// or https://")
+    if not re.fullmatch(r"https?://[^\s/]\S*", url):
+        raise ConfigError("its `url` has to start with http:// or https://, and can't hold a space")
     if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
         raise ConfigError("one of its headers holds a line break or a non-ASCII character; retype it")
     tokens = setup.home / "mcp-tokens" / _digest(key, url)
     oauth = None
-    if sign_in or config.auth == "oauth" or tokens.is_dir():
+    has_key = any(name.lower() == "authorization" for name in headers)
+    if sign_in or config.auth == "oauth" or (tokens.is_dir() and not has_key):
         texts = {name: variables.expand(value) for name, value in config.oauth if isinstance(value, str)}
         oauth = config.oauth.model_copy(update=texts)
         variables.note_secret(oauth.client_secret or "")
@@ -103,6 +109,14 @@ def _remote(key: str, config: ServerConfig, setup: Setup, workspace: Path, sign_
         certificate=certificate,
         fingerprint=_digest(url, headers),
     )
+
+
+def _folders_in(argument: str, cwd: Path) -> list[Path]:
+    """The argument itself, or else those in `--dir=FOLDER` or in a line for a shell."""
+    for words in ([argument], re.split(r"""[\s=,;"']+""", argument)):
+        if found := [path for word in words if word and os.path.isdir(path := _inside(cwd, word))]:  # noqa: PTH112
+            return found
+    return []
 
 
 def _roots(config: ServerConfig, setup: Setup, workspace: Path, usual: list[Path]) -> tuple[Path, ...]:

@@ -10,8 +10,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
 
 from retinue.config.server import ServerTools
+from retinue.servers.keywords import visible
 from retinue.servers.listing import ListedTool, Listing, Utility
-from retinue.servers.schemas import UnfixableError, normalise, visible
+from retinue.servers.schemas import UnfixableError, normalise, with_safe_names
 
 MAX_PAGES = 1000
 MAX_TOOLS = 10_000
@@ -110,10 +111,12 @@ class Discovery:
 
 def _listed(tool: types.Tool) -> ListedTool:
     hints = tool.annotations or types.ToolAnnotations()
+    schema, renamed = with_safe_names(tool.input_schema)
     return ListedTool(
         name=tool.name,
         description=tool.description or "",
-        parameters=to_json(tool.input_schema).decode(),
+        parameters=to_json(schema).decode(),
+        renamed=renamed or None,
         read_only=hints.read_only_hint,
         idempotent=hints.idempotent_hint,
         destructive=hints.destructive_hint,

@@ -4,8 +4,10 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
+from retinue.servers.address import Address
+from retinue.servers.transport import Opening
 from retinue_protocol.record import Record
 
 Utility = Literal["list_resources", "read_resource", "list_prompts", "get_prompt"]
@@ -20,6 +22,8 @@ class ListedTool(Record):
     destructive: bool | None = None
     utility: Utility | None = None
     """Set on the tools that stand for a server's resources and prompts."""
+    renamed: dict[str, str] | None = None
+    """The server's own names for the parameters that the model knows by other names."""
 
 
 class Listing(Record):
@@ -31,24 +35,38 @@ class Listing(Record):
     dropped: tuple[tuple[str, str], ...] = ()
 
 
-def recall(home: Path, fingerprint: str) -> Listing | None:
-    try:
-        return Listing.model_validate_json(_file(home, fingerprint).read_bytes())
-    except (OSError, ValueError):
-        return None
+class Memory(NamedTuple):
+    """A server's tools may depend on the folder that it runs in. The way to open a session does not."""
+
+    listing: Listing | None = None
+    opening: Opening | None = None
 
 
-def remember(home: Path, fingerprint: str, listing: Listing) -> None:
+def recall(home: Path, address: Address) -> Memory:
+    listing = opening = None
+    with suppress(OSError, ValueError):
+        listing = Listing.model_validate_json(_file(home, f"{address.instance}.json").read_bytes())
+    with suppress(OSError, ValueError):
+        said = _file(home, f"{address.fingerprint}.opening").read_text()
+        opening = next((known for known in get_args(Opening) if known == said), None)
+    return Memory(listing, opening)
+
+
+def remember(home: Path, address: Address, listing: Listing, opening: Opening) -> None:
     """It is only a cache, so failing to write it is no error."""
-    file = _file(home, fingerprint)
     with suppress(OSError):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file.parent.mkdir(mode=0o700, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=file.parent)
-        with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
-            stream.write(listing.model_dump_json())
-        Path(draft).replace(file)
+        _write(_file(home, f"{address.instance}.json"), listing.model_dump_json())
+        _write(_file(home, f"{address.fingerprint}.opening"), opening)
 
 
-def _file(home: Path, fingerprint: str) -> Path:
-    return home / "mcp-cache" / f"{fingerprint}.json"
+def _write(file: Path, text: str) -> None:
+    file.parent.mkdir(mode=0o700, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=file.parent)
+    with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
+        stream.write(text)
+    Path(draft).replace(file)
+
+
+def _file(home: Path, name: str) -> Path:
+    return home / "mcp-cache" / name

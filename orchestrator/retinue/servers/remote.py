@@ -1,47 +1,46 @@
-"""MCP over HTTP: the SDK's two transports, on a client with this server's headers, certificates and sign-in."""
+"""MCP over HTTP: the SDK's two transports, with this server's headers, certificates and sign-in."""
 
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio.to_thread
 import httpx2
+from mcp import MCPError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from retinue.errors import ConfigError
+from retinue.errors import ConfigError, innermost
 from retinue.servers.address import Address
-from retinue.servers.oauth import authorization
-from retinue.servers.stdio import MAX_MESSAGE_BYTES, TOO_LARGE
+from retinue.servers.http import HttpClient, status_of
+from retinue.servers.oauth import Authorization, sign_in_needed
+from retinue.servers.transport import MAX_MESSAGE_BYTES, TOO_LARGE, CutOffError, Opening, WrongOpeningError
+from retinue_protocol.arguments import ToolError
 
 # The old transport has one stream for all answers, and an event over its limit ends that stream.
 # So it reads well past our limit, and the result is refused afterwards.
-_MAX_SSE_EVENT_BYTES = 8 * MAX_MESSAGE_BYTES
+_MAX_SSE_EVENT_BYTES = 4 * MAX_MESSAGE_BYTES
+_GATEWAY_FAILURES = (502, 504)
+_MAYBE_THE_TRANSPORT = (400, 404, 405)
 
 
 class Remote:
-    def __init__(self, key: str, address: Address, *, sse: bool) -> None:
-        self.last_status = 0
-        """The SDK's errors do not say which HTTP status they stand for."""
+    def __init__(self, key: str, address: Address, opening: Opening) -> None:
         self._key = key
         self._address = address
-        self._sse = sse
+        self._opening = opening
+        self._authorization = Authorization(key, address)
 
     @asynccontextmanager
-    async def transport(self) -> AsyncIterator[Any]:
-        tls = await anyio.to_thread.run_sync(self._tls)
-        url = self._address.url
-        http = httpx2.AsyncClient(
-            headers=self._address.headers,
-            auth=await authorization(self._key, self._address, tls),
-            verify=tls,
-            # Each call has its own time-out, and holds a connection while it runs.
-            timeout=httpx2.Timeout(30, read=None, pool=None),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=16),
-            event_hooks={"response": [self._inspect]},
-        )
-        if self._sse:
+    async def streams(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
+        tls, url = await anyio.to_thread.run_sync(self._tls), self._address.url
+        http = HttpClient(self._address.headers, await self._authorization.open(tls), tls)
+        if self._opening == "sse":
+            # After one failed POST this transport sends nothing more, and says nothing.
+            http.on_failure = on_end
             async with sse_client(
                 url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_MAX_SSE_EVENT_BYTES
             ) as streams:
@@ -55,46 +54,54 @@ class Remote:
             ):
                 yield streams
 
+    def start_failure(self, error: BaseException) -> Exception | None:
+        status = status_of(error)
+        if isinstance(error, OAuthError) and self._address.sign_in:
+            return ConfigError(f"the sign-in failed: {error}")
+        if isinstance(error, AuthorizationRequiredError) or status == 401:
+            return ConfigError(sign_in_needed(self._key))
+        # The SDK's own words would quote the URL, which may hold a key.
+        if status in _MAYBE_THE_TRANSPORT or isinstance(error, httpx2.SSEError):
+            text = f"HTTP {status}; check its `url`" if status else "it sends no events; check its `transport`"
+            return WrongOpeningError(text, "sse" if self._opening == "probe" else "probe")
+        if status:
+            advice = "it has moved; correct its `url`" if status < 400 else httpx2.codes.get_reason_phrase(status)
+            return ConnectionError(f"HTTP {status}: {advice}")
+        if isinstance(error, ConnectionClosedError) and error.__cause__:
+            error = innermost(error.__cause__)
+        if isinstance(error, httpx2.RequestError):
+            advice = "; name its authority's file as `ssl_verify`" if "CERTIFICATE_VERIFY" in str(error) else ""
+            return ConnectionError(f"can't reach it: {str(error) or type(error).__name__}{advice}")
+        return None
+
+    async def call_failure(self, error: Exception) -> Exception | None:
+        status = status_of(error)
+        if isinstance(error, SessionNotFoundError):
+            return CutOffError("its session had expired", sent=False, ended=True)
+        if isinstance(error, ConnectionClosedError):
+            sent = not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            return CutOffError("the connection to it was lost", sent=sent, ended=not sent or self._opening == "sse")
+        if status in _GATEWAY_FAILURES:
+            return CutOffError(f"its gateway said HTTP {status}", sent=True, ended=False)
+        if isinstance(error, AuthorizationRequiredError) or status == 401:
+            await self._authorization.note_refusal(error)
+            return ToolError(f"the server '{self._key}' refused: {sign_in_needed(self._key)}")
+        if status:
+            return ToolError(f"the server '{self._key}' said HTTP {status}: {httpx2.codes.get_reason_phrase(status)}")
+        if isinstance(error, MCPError) and (TOO_LARGE in str(error) or str(error).startswith("SSE stream failed")):
+            return ToolError(TOO_LARGE)
+        return None
+
     def _tls(self) -> ssl.SSLContext | bool:
         verify, certificate = self._address.verify, self._address.certificate
         if not self._address.url.startswith("https:") and not self._address.oauth:
-            return False  # loading the certificates takes longer than a call on loopback
+            # Loading the authorities takes longer than a call on loopback. This context trusts nobody.
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
-            context = (
-                ssl.create_default_context(cafile=verify)
-                if isinstance(verify, str)
-                else httpx2.create_ssl_context(verify)
-            )
+            is_own = isinstance(verify, str)
+            context = ssl.create_default_context(cafile=str(verify)) if is_own else httpx2.create_ssl_context(verify)
             if certificate:
                 context.load_cert_chain(*certificate)
         except OSError as error:
             raise ConfigError(f"can't load `ssl_verify`, `client_cert` or `client_key`: {error}") from None
         return context
-
-    async def _inspect(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST" or self._sse:
-            self.last_status = response.status_code
-        if response.headers.get("content-type", "").startswith("application/json"):
-            assert isinstance(response.stream, httpx2.AsyncByteStream)
-            response.stream = _Bounded(response.stream)
-        # The specification says 404 for a session that has expired, but many servers say 400.
-        in_session = "mcp-session-id" in response.request.headers
-        if response.status_code == 400 and in_session and b"session" in (await response.aread()).lower():
-            response.status_code = 404
-
-
-class _Bounded(httpx2.AsyncByteStream):
-    """The SDK reads a JSON answer whole, however long it is."""
-
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
-                raise httpx2.StreamError(TOO_LARGE)
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()

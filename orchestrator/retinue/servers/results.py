@@ -14,8 +14,23 @@ from retinue_protocol.conversation import Image
 _IMAGE_TYPES = {"iVBORw0K": "image/png", "/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 _MAX_IMAGE_CHARS = 5 * 2**20
 _MAX_IMAGES = 8
+_KINDS = ("text", "image", "audio", "resource", "resource_link")
 
 Block = types.ContentBlock | types.TextResourceContents | types.BlobResourceContents
+
+
+def repair_content(result: dict[str, Any]) -> None:
+    """A block of a kind that the SDK does not know would cost the whole result, after the tool has done its work."""
+    if "structuredContent" in result or "isError" in result:
+        result.setdefault("content", [])
+    if isinstance(blocks := result.get("content"), list):
+        result["content"] = [
+            block if isinstance(block, dict) and block.get("type") in _KINDS else _as_text(block) for block in blocks
+        ]
+
+
+def _as_text(block: object) -> dict[str, str]:
+    return {"type": "text", "text": block if isinstance(block, str) else to_json(block).decode()}
 
 
 def to_output(blocks: Iterable[Block], structured: Any = None, *, is_error: bool = False) -> Output:

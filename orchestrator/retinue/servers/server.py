@@ -16,9 +16,9 @@ from retinue.config.server import ServerConfig
 from retinue.errors import UsageError
 from retinue.processes.launcher import Launcher
 from retinue.servers.address import SignIn
-from retinue.servers.faults import CutOffError
 from retinue.servers.keeper import Keeper
 from retinue.servers.listing import ListedTool
+from retinue.servers.transport import CutOffError
 from retinue.tools.source import UNKNOWN_OUTCOME, Caller, Output
 from retinue.toolsets.catalogue import ServerStatus, Tool
 from retinue.toolsets.names import name_tools, toolset_of
@@ -77,10 +77,11 @@ class Server:
             raise UsageError(f"the server '{self.key}' is disabled; set `enabled: true` in its entry")
         if sign_in and not self.config.url:
             raise UsageError(f"the server '{self.key}' is a local command, which takes its keys from `env`")
-        started, self._keeper.sign_in = anyio.current_time(), sign_in
+        if sign_in and (error := await self._keeper.sign_in(sign_in)):
+            return Probe(error=error, protocol=None, seconds=0, tools={}, dropped={})
+        started = anyio.current_time()
         self._keeper.want()
-        # A sign-in has a time-out of its own, which allows for the person.
-        with anyio.move_on_after(None if sign_in else self.config.connect_timeout):
+        with anyio.move_on_after(self.config.connect_timeout):
             await self._keeper.settled()
         status = self.status()
         silence = f"no answer within {self.config.connect_timeout:g} s" if status.state == "connecting" else None
@@ -121,9 +122,10 @@ class Server:
         spellings = (name, given, given.removeprefix(self._prefix))
         if utility and ("resources" if "resource" in utility else "prompts") in filters.model_fields_set:
             return True
-        if filters.include is not None:
-            return any(fnmatchcase(spelling, glob) for glob in filters.include for spelling in spellings)
-        return not any(fnmatchcase(spelling, glob) for glob in filters.exclude for spelling in spellings)
+        if filters.include and not set(filters.include).isdisjoint(spellings):
+            return True  # only a full name in `include` beats `exclude`
+        included = filters.include is None or _matches(filters.include, spellings)
+        return included and not _matches(filters.exclude, spellings)
 
     def _tool(self, listed: ListedTool) -> Tool:
         writes = listed.read_only is False or (listed.destructive is True and not listed.read_only)
@@ -157,7 +159,7 @@ class Server:
                         connection, repeats = None, repeats + 1
                         self._check_repeat(tool, cut, repeats)
                     else:
-                        keeper.served()
+                        keeper.has_served = True
                         return output
         if connection is None:
             raise ToolError(f"the server '{self.key}' did not connect within {self.config.timeout:g} s: {keeper.error}")
@@ -180,3 +182,7 @@ class Server:
             self._group.start_soon(keeper.keep)
             caller.at_end(lambda: self._own_instances.pop(owner).scope.cancel())
         return self._own_instances[owner]
+
+
+def _matches(globs: tuple[str, ...], spellings: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(spelling, glob) for glob in globs for spelling in spellings)

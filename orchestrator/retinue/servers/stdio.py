@@ -1,19 +1,20 @@
 """MCP over the pipes of a process that we started ourselves, before the SDK had loaded."""
 
+import json
 import re
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 import anyio
 import mcp_types as types
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.message import SessionMessage
 
 from retinue.processes.process import Process
+from retinue.servers.transport import MAX_MESSAGE_BYTES, TOO_LARGE, CutOffError, Opening, WrongOpeningError
 
-MAX_MESSAGE_BYTES = 32 * 2**20
-TOO_LARGE = f"the server's answer is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB; ask for less at a time"
 _EDGE_BYTES = 200
 _ID = rb'"id"\s*:\s*(\d+)'
 # An answer's id comes before its result or after it, by the habit of the server's SDK.
@@ -44,7 +45,7 @@ class _Reader(ObjectReceiveStream[SessionMessage]):
         return self._messages.popleft()
 
     def _finish_line(self) -> None:
-        line, oversized = self._line, self._oversized
+        line, oversized = self._line, self._oversized or len(self._line) > MAX_MESSAGE_BYTES
         self._line, self._oversized = bytearray(), False
         message = _failure(line, TOO_LARGE) if oversized else _parse(line)
         if message is not None:
@@ -57,10 +58,13 @@ class _Reader(ObjectReceiveStream[SessionMessage]):
 
 
 def _parse(line: bytearray) -> types.JSONRPCMessage | None:
-    # A banner without a line break runs into the first answer.
-    for start in dict.fromkeys((0, max(line.find(b'{"'), 0))):
-        with suppress(ValueError):
-            return types.jsonrpc_message_adapter.validate_json(line[start:].decode(errors="replace"), by_name=False)
+    with suppress(ValueError):
+        return types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+    # A banner without a line break runs into the first answer, and a server that cuts text may cut an emoji in two.
+    with suppress(ValueError, RecursionError):
+        message = json.loads(line[max(line.find(b'{"'), 0) :].decode(errors="replace"))
+        mended = json.dumps(message, ensure_ascii=False).encode(errors="replace")
+        return types.jsonrpc_message_adapter.validate_json(mended, by_name=False)
     return _failure(line, "the server's answer is not valid JSON-RPC") if b'"jsonrpc"' in line else None
 
 
@@ -93,11 +97,25 @@ class _Writer(ObjectSendStream[SessionMessage]):
         self._lines.close()
 
 
-@asynccontextmanager
-async def stdio_transport(
-    process: Process,
-) -> AsyncIterator[tuple[ObjectReceiveStream[SessionMessage], ObjectSendStream[SessionMessage]]]:
-    async with _Writer() as writer, anyio.create_task_group() as group:
-        group.start_soon(writer.pump, process)
-        yield _Reader(process), writer
-        group.cancel()
+class Stdio:
+    def __init__(self, process: Process, opening: Opening) -> None:
+        self._process = process
+        self._opening = opening
+
+    @asynccontextmanager
+    async def streams(self, on_end: Callable[[], None]) -> AsyncIterator[tuple[_Reader, _Writer]]:
+        async with _Writer() as writer, anyio.create_task_group() as group:
+            group.start_soon(writer.pump, self._process)
+            yield _Reader(self._process), writer
+            group.cancel()
+
+    def start_failure(self, error: BaseException) -> Exception | None:
+        if not isinstance(error, ConnectionClosedError):
+            return None
+        # Some old servers exit at any method that they do not know.
+        text = "it ended before it answered"
+        return WrongOpeningError(text, "handshake") if self._opening == "probe" else ConnectionError(text)
+
+    async def call_failure(self, error: Exception) -> Exception | None:
+        is_lost = isinstance(error, ConnectionClosedError)
+        return CutOffError("the connection to it was lost", sent=True, ended=True) if is_lost else None
