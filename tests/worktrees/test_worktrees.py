@@ -198,6 +198,7 @@ async def test_no_hook_filter_driver_monitor_or_planted_git_runs(tmp_path, repo,
         lay(tmp_path, {name: f"#!/bin/sh\necho $0 >> {tmp_path}/ran\n"})
         (tmp_path / name).chmod(0o755)
     settings = f"[core]\nfsmonitor={trap}\n[commit]\ngpgsign=true\n[gpg]\nprogram={trap}\n"
+    settings += f'[hook "named"]\ncommand={trap}\nevent=reference-transaction\nevent=post-index-change\n'
     drivers = f'[filter "x.y"]\nclean={trap}\nsmudge={trap}\nrequired=true\n[merge "x"]\ndriver={trap}\n'
     attributes = {".gitattributes": "* filter=x.y merge=x\n"}
     git(tmp_path, "clone", repo, "module")

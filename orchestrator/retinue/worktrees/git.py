@@ -56,7 +56,11 @@ class Git:
         git_dir = git_dir or Path(await git.line("rev-parse", "--absolute-git-dir"))
         git = replace(git, git_dir=git_dir).given(GIT_DIR=str(git_dir), GIT_WORK_TREE=str(top))
         drivers = await git.names("config", "-z", "--name-only", "--get-regexp", _DRIVERS, allow=1)
-        return git.given(**_config(_SETTINGS | {key: _STAND_INS.get(key.rpartition(".")[2], "") for key in drivers}))
+        off = {key: _STAND_INS.get(key.rpartition(".")[2], "") for key in drivers}
+        # Newer git also takes hooks from the config, whatever core.hooksPath says.
+        hooks = await git.names("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.command$", allow=1)
+        off |= {f"{key.removesuffix('command')}enabled": "false" for key in hooks}
+        return git.given(**_config(_SETTINGS | off))
 
     def given(self, **variables: str) -> Self:
         return replace(self, environment=self.environment | variables)

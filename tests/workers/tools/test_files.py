@@ -198,7 +198,7 @@ async def test_a_file_in_another_encoding_is_not_mixed_with_utf8(tmp_path, hand)
         ("1|def f():", "x", "Leave out the line numbers"),
         ("def g():\n\treturn 223", "x", r"nearest text is:\n3\|def g\(\):\n4\|\treturn 222$"),
         ("return 0", "return 222", "made already"),
-        ("zebra", "x", "Nothing in the file is like it"),
+        ("zebra", "x", "Nothing like it"),
         ("return", "x", "at lines 2, 4"),
         ("11", "x", "at lines 2, 2"),
         ("", "x", "is empty"),
@@ -209,6 +209,12 @@ async def test_a_miss_is_explained(tmp_path, hand, old, new, explanation):
     lay(tmp_path, {"f": "def f():\n\treturn 111\ndef g():\n\treturn 222\n"})
     with pytest.raises(ToolError, match=explanation):
         await hand.use(patch, path="f", old_string=old, new_string=new)
+
+
+async def test_a_replacement_that_would_fill_memory_is_refused(tmp_path, hand):
+    lay(tmp_path, {"f": "a\r\n" * 10**6})
+    with pytest.raises(ToolError, match="over 32 MB"):
+        await hand.use(patch, path="f", old_string="a\n", new_string="b" * 1000, replace_all=True)
 
 
 texts = st.text("abé\n", max_size=12)

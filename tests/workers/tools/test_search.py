@@ -23,11 +23,12 @@ def search(tmp_path):
 @pytest.mark.parametrize("repository", [{}, {".git/config": "hit"}])
 async def test_ignored_files_are_skipped_even_under_a_glob_and_dot_files_are_not(tmp_path, search, repository):
     lay(tmp_path, dict.fromkeys(["a.py", ".ci/b.py", "made.py", "build/c.py", "d.txt"], "hit") | repository)
-    lay(tmp_path, {".gitignore": "made.py\nbuild/", "blob": b"hit\0"})
+    lay(tmp_path, {".gitignore": "made.py\nbuild/", "blob": b"hit\0", "env/.gitignore": "*\n", "env/e": "hit"})
     assert await search("hit", output_mode="files_only") == [".ci/b.py", "a.py", "d.txt"]
     assert await search("hit", file_glob="*.py") == [".ci/b.py:1:hit", "a.py:1:hit"]
     assert await search("**/*", target="files") == [".ci/b.py", ".gitignore", "a.py", "blob", "d.txt"]
     assert await search("hit", path="build") == ["build/c.py:1:hit"]
+    assert await search("hit", path="env") == ["env/e:1:hit"]
     assert await search("hit", path="made.py") == ["made.py:1:hit"]
 
 

@@ -104,5 +104,10 @@ def reach(workspace: Workspace, path: Path, *, make_folders: bool = False) -> It
         raise ToolError(f"{label}: {error.strerror}") from None
 
 
+def check_size(size: int) -> None:
+    if size > LARGEST_FILE:
+        raise ToolError(f"the file would be over {LARGEST_FILE >> 20} MB; nothing was written")
+
+
 def _not_a_file(label: str) -> ToolError:
     return ToolError(f'{label} is a folder. List it with search_files(target="files", pattern="*", path=…).')

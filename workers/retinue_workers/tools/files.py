@@ -13,7 +13,7 @@ from retinue_protocol.workspace import Outcome
 from retinue_protocol.workspace_tools import Patch, ReadFile, WriteFile
 from retinue_workers.tools import text
 from retinue_workers.tools.bench import Bench
-from retinue_workers.tools.disk import LARGEST_FILE, Entry, reach
+from retinue_workers.tools.disk import Entry, check_size, reach
 from retinue_workers.tools.paths import to_read, to_write
 
 # By signature, since a provider rejects the whole conversation over an image that is not of its stated type.
@@ -72,9 +72,6 @@ def _patch(arguments: Patch, bench: Bench, approved: bool) -> Outcome:
         old = entry.read()
         text.check_is_text(old, entry.label)
         _check_is_fresh(entry, old, bench)
-        if arguments.replace_all:
-            growth = len(arguments.new_string) - len(arguments.old_string)
-            _check_size(entry, len(old) + growth * old.count(arguments.old_string.encode()))
         new, count, line = text.patched(old, arguments.old_string, arguments.new_string, arguments.replace_all)
         where = f"at line {line}" if count == 1 else f"in {count} places, from line {line}"
         return _save(entry, new, bench, f"Patched {entry.label} {where}.")
@@ -88,13 +85,8 @@ def _check_is_fresh(entry: Entry, data: bytes, bench: Bench) -> None:
         )
 
 
-def _check_size(entry: Entry, size: int) -> None:
-    if size > LARGEST_FILE:
-        raise ToolError(f"{entry.label} would be over {LARGEST_FILE >> 20} MB; nothing was written")
-
-
 def _save(entry: Entry, data: bytes, bench: Bench, report: str) -> Outcome:
-    _check_size(entry, len(data))
+    check_size(len(data))
     entry.replace(data)
     seen = {str(entry.path): _digest(data)}
     # Now, under the lock: the task's next edit of this file may be waiting for it already.

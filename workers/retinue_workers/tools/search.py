@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
@@ -42,7 +43,7 @@ class _Search:
     program: str
     path: Path
     folder: Path
-    in_repository: bool
+    ignoring: list[str]
 
     async def report(self) -> str:
         arguments = self.arguments
@@ -131,10 +132,8 @@ class _Search:
         return set((await self._walk(*options, "--files")).split(b"\0")[:-1])
 
     async def _walk(self, *options: str) -> bytes:
-        # Inside a repository this option would also bring in the .gitignore files above it.
-        ignoring = [] if self.in_repository else ["--no-require-git"]
         start = "./" if self.path == self.folder else f"./{self.path.name}"
-        return await self._run(*options, *ignoring, "--hidden", "--glob=!.git", "--null", start)
+        return await self._run(*options, *self.ignoring, "--hidden", "--glob=!.git", "--null", start)
 
     async def _run(self, *options: str, stdin: BinaryIO | int = DEVNULL) -> bytes:
         # --no-messages: a complaint about a file that can't be opened would give its name away.
@@ -162,8 +161,16 @@ def _prepare(arguments: SearchFiles, workspace: Workspace, approved: bool) -> _S
     if not (program := shutil.which("rg", path=os.pathsep.join([*safe, os.defpath]))):
         raise ToolError("ripgrep (rg) is not installed outside the workspace")
     folder = path if path.is_dir() else path.parent
-    in_repository = any((above / ".git").exists() for above in (folder, *folder.parents))
-    return _Search(arguments, workspace, program, path, folder, in_repository)
+    return _Search(arguments, workspace, program, path, folder, _ignoring(workspace, folder))
+
+
+def _ignoring(workspace: Workspace, folder: Path) -> list[str]:
+    # A folder such as .venv ignores all of itself, yet whoever names it wants it searched.
+    with suppress(ToolError), reach(workspace, folder / ".gitignore") as entry:
+        if str(folder) != workspace.root and b"*" in entry.read().splitlines():
+            return ["--no-ignore-vcs"]
+    # Inside a repository this option would also bring in the .gitignore files above it.
+    return [] if any((above / ".git").exists() for above in (folder, *folder.parents)) else ["--no-require-git"]
 
 
 def _glob(pattern: str) -> str:

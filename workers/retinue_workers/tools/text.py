@@ -3,14 +3,16 @@
 import codecs
 import io
 import re
+from array import array
 from bisect import bisect_left
 from difflib import get_close_matches
 from itertools import islice
 
 from retinue_protocol.arguments import ToolError
+from retinue_workers.tools.disk import check_size
 
 _LINE_NUMBER = re.compile(r"^ *\d+\|", re.MULTILINE)
-_MOST_COMPARED = 20_000
+_MOST_COMPARED = 50_000
 _MOST_QUOTED = 30
 _WIDEST_QUOTE = 300
 
@@ -70,7 +72,8 @@ def patched(data: bytes, old_string: str, new_string: str, everywhere: bool) -> 
             f"old_string matches more than once, at lines {_lines_of(flat, old)}. "
             "Include more of the text around it, or set replace_all."
         )
-    crlf = [match.start() - n for n, match in enumerate(re.finditer(b"\r\n", data))]
+    check_size(len(flat) + flat.count(old) * (len(new) - len(old)))
+    crlf = array("I", (match.start() - n for n, match in enumerate(re.finditer(b"\r\n", data))))
     new_with_crlf = new.replace(b"\n", b"\r\n")
     result, done, count, start, line_end = bytearray(), 0, 0, first, -1
     while start >= 0:
@@ -114,15 +117,15 @@ def _why_not(flat: bytes, old: bytes, new: bytes) -> str:
         return "Leave out the line numbers that read_file puts before each line."
     if "\ufffd" in wanted and wanted in text:
         return "The file is not UTF-8, and \ufffd can't match its bytes. Patch the text on either side."
-    if "".join(wanted.split()) in "".join(text.split()):
+    if old.translate(None, b" \t\r\n") in flat.translate(None, b" \t\r\n"):
         reason = "It differs from the file only in whitespace."
     elif new.strip() and new in flat:
         reason = "new_string is there, so the change may have been made already."
     else:
         reason = "It has to match exactly."
-    if nearest := _nearest(text.split("\n"), wanted.strip("\n").split("\n")):
+    if nearest := _nearest(text.split("\n", _MOST_COMPARED)[:_MOST_COMPARED], wanted.strip("\n").split("\n")):
         return f"{reason} The nearest text is:\n{nearest}"
-    return f"{reason} Nothing in the file is like it; read the file again."
+    return f"{reason} Nothing like it was seen; read the file again."
 
 
 def _nearest(lines: list[str], wanted: list[str]) -> str:
@@ -135,7 +138,7 @@ def _nearest(lines: list[str], wanted: list[str]) -> str:
     else:
         # difflib is slow, so it sees only the lines with the most words in common.
         words = set(re.findall(r"\w+", anchor))
-        likely = sorted(bare[:_MOST_COMPARED], key=lambda line: -len(words.intersection(re.findall(r"\w+", line))))
+        likely = sorted(bare, key=lambda line: -len(words.intersection(re.findall(r"\w+", line))))
         likeness = get_close_matches(anchor, likely[:100], n=1)
     if not likeness:
         return ""
