@@ -5,7 +5,7 @@ from pathlib import Path
 from retinue_workers.sandbox.keeper.plan import HIDDEN, READ, WORKSPACE, Access
 
 
-def options(access: Access, network: bool) -> list[str]:
+def options(access: Access, network: bool, tracked: frozenset[str]) -> list[str]:
     """Blocks. A mount on a missing path would leave litter in the workspace, so the keeper alone guards those."""
     found = ["--unshare-pid", "--as-pid-1", "--unshare-ipc", *([] if network else ["--unshare-net"])]
     found += ["--ro-bind", "/", "/"]
@@ -27,8 +27,15 @@ def options(access: Access, network: bool) -> list[str]:
             found += ["--tmpfs", name]
             covers += ["--remount-ro", name]
         else:
-            found += ["--ro-bind", "/dev/null", name]
+            # Git gives up on a tracked file that has become a device, so Landlock hides that one instead.
+            found += ["--ro-bind", name if name in tracked and _has_landlock() else "/dev/null", name]
     return [*found, *covers, "--chdir", "/", "--"]
+
+
+def _has_landlock() -> bool:
+    from retinue_workers.sandbox.keeper import landlock
+
+    return landlock.version() >= landlock.MOVES
 
 
 def _is_there(path: Path) -> bool:

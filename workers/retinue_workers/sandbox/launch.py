@@ -31,6 +31,8 @@ class Enclosure:
     temporary: Path
     network: bool = False
     bwrap: str | None = None
+    tracked: frozenset[str] = frozenset()
+    """The hidden files that git tracks."""
 
     def start(
         self,
@@ -46,7 +48,7 @@ class Enclosure:
         if self.backend == "bubblewrap":
             if not self.bwrap:
                 raise FileNotFoundError("bwrap is not installed")
-            keeper = [self.bwrap, *bubblewrap.options(self.access, self.network), *keeper]
+            keeper = [self.bwrap, *bubblewrap.options(self.access, self.network, self.tracked), *keeper]
         elif self.backend == "seatbelt":
             argv = [*seatbelt.prefix(self.access, self.temporary, self.network), *argv]
         plan = {"argv": argv, "folder": folder, "environment": environment, "backend": self.backend}

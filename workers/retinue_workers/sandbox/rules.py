@@ -1,7 +1,7 @@
 """Turns a workspace into one table of who may do what, which every backend enforces."""
 
-import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from retinue_protocol.workspace import Workspace
@@ -12,8 +12,13 @@ from retinue_workers.tools.protection import GIT_NAMES, hidden_paths, read_only_
 def access_for(workspace: Workspace, temporary: Path) -> Access:
     """Blocks. The folder above `temporary` holds those of other tasks."""
     folders = (workspace.root, *workspace.extra_folders)
-    writable = (os.path.realpath(Path(path).expanduser()) for path in workspace.sandbox.writable)
-    rules = {path: WRITE for path in writable if not any(map(Path(path).is_relative_to, folders))}
+    rules = {}
+    for path in (Path(name).expanduser() for name in workspace.sandbox.writable):
+        # Inside the workspace it would add nothing, and a command could point it elsewhere with a symlink.
+        if not any(path.is_relative_to(folder) or path.resolve().is_relative_to(folder) for folder in folders):
+            with suppress(OSError):
+                path.mkdir(parents=True, exist_ok=True)
+            rules[str(path.resolve())] = WRITE
     if sys.platform == "linux":
         rules["/dev/shm"] = WRITE  # POSIX semaphores live there, and process pools need them
     rules |= dict.fromkeys(folders, WORKSPACE)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from retinue_protocol.workspace import Workspace
@@ -44,7 +45,11 @@ def read_only_paths(workspace: Workspace) -> tuple[Path, ...]:
     """Not to be changed: the workspace's own list, hooks and config that git keeps outside `.git`, and the programs
     that set up the sandbox. It runs git, so call it in a thread, once for an attempt."""
     paths = [*map(Path, workspace.read_only), *(folder / "git" for folder in _config_folders())]
-    paths += [Path(sys.base_prefix), Path(__file__).parents[1] / "sandbox" / "keeper"]
+    # A worktree's copies would reach the parent's folder with the rest of its changes.
+    for parent, own in workspace.aliases.items():
+        guarded = map(Path, (*workspace.hidden, *workspace.read_only))
+        paths += [own / path.relative_to(parent) for path in guarded if Path(parent) in path.parents]
+    paths += [Path.home() / ".gitconfig", Path(sys.base_prefix), Path(__file__).parents[1] / "sandbox" / "keeper"]
     if git := trusted_program("git", workspace):
         for folder in (workspace.root, *workspace.extra_folders):
             paths += _git_sources(git, folder)
@@ -52,6 +57,15 @@ def read_only_paths(workspace: Workspace) -> tuple[Path, ...]:
     return tuple(
         path for path in _with_targets(paths) if str(path) != workspace.root or str(path) in workspace.read_only
     )
+
+
+def tracked_hidden_files(workspace: Workspace) -> frozenset[str]:
+    """It may run git, so call it in a thread."""
+    inside = [str(p) for p in hidden_paths(workspace) if p.is_relative_to(workspace.root) and os.access(p, os.F_OK)]
+    if not inside or not (git := trusted_program("git", workspace)):
+        return frozenset()
+    names = _ask(git, workspace.root, "--literal-pathspecs", "ls-files", "-z", "--", *inside).split("\0")[:-1]
+    return frozenset(str(Path(workspace.root, name)) for name in names)
 
 
 def trusted_program(name: str, workspace: Workspace) -> str | None:
@@ -76,11 +90,13 @@ def is_git_control(path: Path) -> bool:
     )
 
 
-def _git_sources(git: str, folder: str) -> list[Path]:
-    def ask(*question: str) -> str:
-        command = [git, "-c", "safe.directory=*", "-C", folder, *question]
-        return os.fsdecode(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
+def _ask(git: str, folder: str, *question: str) -> str:
+    command = [git, "-c", "safe.directory=*", "-c", "core.fsmonitor=false", "-C", folder, *question]
+    return os.fsdecode(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
 
+
+def _git_sources(git: str, folder: str) -> list[Path]:
+    ask = partial(_ask, git, folder)
     places = ask("rev-parse", "--git-common-dir", "--git-path", "hooks", "--show-cdup").split("\n")
     if len(places) < 4:
         return []

@@ -17,7 +17,7 @@ from retinue_workers.sandbox.launch import Enclosure
 from retinue_workers.sandbox.rules import access_for
 from retinue_workers.tools.bench import Bench, NeedsApprovalError
 from retinue_workers.tools.command import Command
-from retinue_workers.tools.protection import trusted_program
+from retinue_workers.tools.protection import tracked_hidden_files, trusted_program
 
 BASH = shutil.which("bash", path=os.defpath) or "/bin/sh"
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ")
@@ -82,7 +82,8 @@ class Shell:
             raise ToolError(f"Commands need a temporary folder: {error}. Set TMPDIR for the worker.") from None
         temporary, settings = Path(self._folder.name), self._workspace.sandbox
         bwrap = trusted_program("bwrap", self._workspace)
-        return Enclosure(settings.backend, access_for(self._workspace, temporary), temporary, settings.network, bwrap)
+        access, tracked = access_for(self._workspace, temporary), tracked_hidden_files(self._workspace)
+        return Enclosure(settings.backend, access, temporary, settings.network, bwrap, tracked)
 
     def _remove_folder(self) -> None:
         if self._folder:

@@ -33,7 +33,7 @@ class Confinement:
         if self._abi >= landlock.MOVES:
             landlock.restrict(self._plan, no_connections="connect" in self._handlers)
         # A file made beside a hidden one has no Landlock rule to read it by.
-        reads = not self._has_namespaces and self._plan.access.hides_among_writable()
+        reads = any(map(self._plan.access.is_brokered, self._plan.uncovered()))
         listener = seccomp.install(list(self._handlers), reads=reads, unix_sockets=self._unix_sockets)
         self._command_end.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
 

@@ -32,10 +32,10 @@ def restrict(plan: Plan, *, no_connections: bool) -> None:
     network = _CONNECT_TCP if no_connections and abi >= TCP else 0
     attributes = struct.pack("3Q", handled, network, _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if abi >= SCOPES else 0)
     ruleset = kernel.call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
-    # With bubblewrap, mounts already cover what is hidden, and /dev is the command's own.
+    # With bubblewrap, /dev is the command's own. The host's has disks, and other people's terminals.
     mounted = plan.backend == "bubblewrap"
     _allow(ruleset, "/", _READ_DIR)
-    for path in ["/"] if mounted else _readable(plan.access):
+    for path in _readable(plan.access, plan.uncovered() + ([] if mounted else ["/dev"])):
         _allow(ruleset, path, _READ_FILE | _EXECUTE)
     for path in (*plan.access.open_folders, *(["/dev"] if mounted else _DEVICES)):
         # Sockets that the command makes itself need no right, and no others are to be reached.
@@ -43,11 +43,10 @@ def restrict(plan: Plan, *, no_connections: bool) -> None:
     kernel.call("syscall", _RESTRICT_SELF, ruleset, 0)
 
 
-def _readable(access: Access) -> list[str]:
-    """The fewest trees that cover all but what is hidden, and the devices: disks, and other people's terminals."""
-    closed = ["/dev", *(path for path, level in access.rules.items() if level == HIDDEN)]
+def _readable(access: Access, closed: list[str]) -> list[str]:
+    """Trees that together cover everything else."""
     divided = {folder for path in closed for folder in lineage(path)[1:]}
-    trees = {path for path in access.rules if access.level(path) != HIDDEN}
+    trees = {"/", *(path for path in access.rules if access.level(path) != HIDDEN)}
     for folder in divided:
         if access.level(folder) != HIDDEN and "/dev" not in lineage(folder):
             try:

@@ -13,10 +13,11 @@ _COULD_NOT_START = 126
 
 
 def main() -> None:
-    plan_descriptor, lifeline = map(int, sys.argv[-2:])
+    plan_descriptor, inherited = map(int, sys.argv[-2:])
     with os.fdopen(plan_descriptor, "rb") as file:
         plan = Plan(**marshal.load(file))
-    os.set_inheritable(lifeline, False)
+    lifeline = os.dup(inherited)  # a busy worker's descriptors have numbers too high for select
+    os.close(inherited)
     wakeups, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)

@@ -1,5 +1,7 @@
 """What the worker tells a keeper: the command, and who may do what with each path."""
 
+import os
+
 HIDDEN, READ, WORKSPACE, WRITE = range(4)
 """Levels of access. WORKSPACE is WRITE, less git's control files."""
 
@@ -44,9 +46,6 @@ class Access:
         """Whether moving or replacing it would take a rule away from the files that it is meant for."""
         return path.casefold() in self._fixed
 
-    def hides_among_writable(self) -> bool:
-        return any(level == HIDDEN and self.is_brokered(path) for path, level in self.rules.items())
-
 
 class Plan:
     def __init__(
@@ -65,3 +64,10 @@ class Plan:
         self.backend = backend
         self.network = network
         self.access = Access(rules, git_names)
+
+    def uncovered(self) -> list[str]:
+        """The hidden paths that no mount covers, less those that are missing and that the keeper keeps so."""
+        hidden = [path for path, level in self.access.rules.items() if level == HIDDEN]
+        if self.backend == "bubblewrap":
+            return [path for path in hidden if os.path.isfile(path) and not os.path.islink(path)]
+        return [path for path in hidden if os.path.exists(path) or not self.access.is_brokered(path)]

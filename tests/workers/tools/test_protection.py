@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pytest
+
+from retinue_workers.tools.protection import hidden_paths, is_git_control, read_only_paths
+from support import commands
+
+site = commands.site
+
+
+@pytest.mark.parametrize("path", ["/p/.git", "/p/.git/commondir", "/p/sub/.GIT/hooks/x", "/p/.gitconfig"])
+def test_git_control_files_are_known_at_any_depth_and_in_any_case(path):
+    assert is_git_control(Path(path))
+
+
+@pytest.mark.parametrize("path", ["/p/.gitignore", "/p/.github/workflows/ci.yml", "/p/hooks/config"])
+def test_their_lookalikes_are_ordinary(path):
+    assert not is_git_control(Path(path))
+
+
+def test_a_linked_credential_folder_is_hidden_under_both_names(site):
+    (site.home / ".ssh").symlink_to(site.root / "keys")
+    assert {site.home / ".ssh", site.root / "keys"} <= set(hidden_paths(site.workspace()))
+
+
+def test_the_script_behind_a_linked_hook_is_read_only(site):
+    site.repository()
+    (site.root / ".git/hooks").mkdir(exist_ok=True)
+    (site.root / ".git/hooks/pre-push").symlink_to("../../scripts/check")
+    assert site.root / "scripts/check" in read_only_paths(site.workspace())
+
+
+def test_hooks_kept_at_the_top_do_not_freeze_the_workspace(site):
+    site.repository()
+    site.git("config", "core.hooksPath", ".")
+    assert site.root not in read_only_paths(site.workspace())
