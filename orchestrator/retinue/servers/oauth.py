@@ -65,6 +65,7 @@ class Authorization:
         port = oauth.redirect_port
         redirect = oauth.redirect_uri or (f"http://127.0.0.1:{port}/callback" if port else None)
         settings = ServerSettings(
+            issuer=oauth.issuer,
             scopes=oauth.scope.split() if oauth.scope else None,
             redirect_uri=redirect,
             allow_fixed_redirect_uri=redirect is not None,

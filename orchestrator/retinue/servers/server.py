@@ -117,15 +117,18 @@ class Server:
         return [self._tool(tool) for tool in self._listed.values() if self._passes(tool.name, tool.utility)]
 
     def _passes(self, name: str, utility: str | None = None) -> bool:
-        filters = self.config.tools
-        given = self._names.get(name, name)
-        spellings = (name, given, given.removeprefix(self._prefix))
+        filters, given = self.config.tools, self._names.get(name, name)
+        own = (name, given.removeprefix(self._prefix))
+
+        def matches(globs: tuple[str, ...]) -> bool:
+            # The prefix counts only where it is written out, or `m*` would match every tool.
+            return any(fnmatchcase(n, glob) for glob in globs for n in ((given, name) if "mcp__" in glob else own))
+
         if utility and ("resources" if "resource" in utility else "prompts") in filters.model_fields_set:
-            return True
-        if filters.include and not set(filters.include).isdisjoint(spellings):
-            return True  # only a full name in `include` beats `exclude`
-        included = filters.include is None or _matches(filters.include, spellings)
-        return included and not _matches(filters.exclude, spellings)
+            return not matches(filters.exclude)
+        if not set(filters.include or ()).isdisjoint((given, *own)):
+            return True  # only a name without wildcards beats `exclude`
+        return (filters.include is None or matches(filters.include)) and not matches(filters.exclude)
 
     def _tool(self, listed: ListedTool) -> Tool:
         writes = listed.read_only is False or (listed.destructive is True and not listed.read_only)
@@ -182,7 +185,3 @@ class Server:
             self._group.start_soon(keeper.keep)
             caller.at_end(lambda: self._own_instances.pop(owner).scope.cancel())
         return self._own_instances[owner]
-
-
-def _matches(globs: tuple[str, ...], spellings: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(spelling, glob) for glob in globs for spelling in spellings)

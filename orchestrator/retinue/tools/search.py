@@ -5,14 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
 
 from pydantic import Field
 
 from retinue.toolsets.catalogue import Tool
 from retinue_protocol.arguments import Arguments, Texts
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\da-zA-Z_]+")
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\u3040-\u9fff]|[^\W\da-zA-Z_\u3040-\u9fff]+")
+_PREFIX = re.compile(r"mcp__.+?__")
 _NAME_WEIGHT = 3
 
 
@@ -44,10 +45,10 @@ class Index:
 
     def listing(self, max_tokens: int) -> str:
         """The names by server. Those of the largest servers give way to a count until it fits."""
-        groups = {
-            prefix: [name.removeprefix(prefix) for name in names]
-            for prefix, names in groupby(self.tools, lambda name: name[: name.find("__", 5) + 2])
-        }
+        groups: dict[str, list[str]] = {}
+        for name in self.tools:
+            prefix = found[0] if (found := _PREFIX.match(name)) else "mcp__"
+            groups.setdefault(prefix, []).append(name.removeprefix(prefix))
         lines = {prefix: f"{prefix}: {', '.join(names)}" for prefix, names in groups.items()}
         for prefix in sorted(groups, key=lambda prefix: -len(lines[prefix])):
             if sum(map(len, lines.values())) > max_tokens * 4:
