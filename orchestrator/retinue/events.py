@@ -7,6 +7,7 @@ from retinue.runs.options import RunOptions
 from retinue.tasks import Result, Status, Task
 from retinue.toolsets.grant import Grant, Layer
 from retinue.toolsets.report import Notice
+from retinue.worktrees.records import Worktree
 from retinue_protocol.conversation import Call, Entry, Prompt, Reply, ToolResult, Usage
 from retinue_protocol.record import Record
 
@@ -53,6 +54,11 @@ class TaskGranted(_Event):
     type: Literal["task_granted"] = "task_granted"
     layers: tuple[Layer, ...]
     """What its grant has on top of its parent's."""
+
+
+class WorktreeMade(_Event):
+    type: Literal["worktree_made"] = "worktree_made"
+    worktree: Worktree
 
 
 class TaskStalled(_Event):
@@ -177,6 +183,7 @@ Event = (
     | Noticed
     | TaskCreated
     | TaskGranted
+    | WorktreeMade
     | TaskStalled
     | FilesTouched
     | PlanChanged

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from retinue.config.section import Names
 from retinue.toolsets.report import Notice
+from retinue.worktrees.records import Worktree
 from retinue_protocol.conversation import Image, Prompt, Usage
 from retinue_protocol.record import Record
 
@@ -80,6 +81,9 @@ class Result(Record):
     """By its file tools and its children's; in a worktree, by any means."""
     branch: str | None = None
     """Where the work of a task in a worktree is."""
+    worktree: Worktree | None = None
+    remark: str | None = None
+    """What else there is to know about that work."""
     seconds: float = 0
     usage: Usage = Usage.model_construct()
     """Of this task and everything under it."""

@@ -47,6 +47,7 @@ class DelegationConfig(ModelConfig):
     children_only: Names = ()
     worktree_isolation: bool = False
     worktree_setup: str | None = None
+    worktree_folder: str | None = None
     child_timeout_seconds: Amount = None
     max_summary_chars: Count = 24_000
     fallback_providers: Models | None = None

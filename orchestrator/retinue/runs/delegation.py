@@ -9,8 +9,10 @@ from pydantic_core import to_json
 
 from retinue.runs.agents import Agents
 from retinue.runs.digest import digest
+from retinue.runs.isolation import bring_in
 from retinue.tasks import Task
 from retinue.tools.source import Output
+from retinue.tools.workspace import NEED_THE_WORKSPACE
 from retinue_protocol.arguments import Arguments, Texts, ToolError, faults_of, unquoted
 
 if TYPE_CHECKING:
@@ -26,6 +28,9 @@ class _Job(Arguments):
     context: str = Field(default="", description="All that it needs to know. It sees nothing of your conversation.")
     toolsets: Texts | None = Field(default=None, description="Narrows its tools. Leave out to give it yours.")
     agent: str | None = None
+    isolation: Literal["none", "worktree"] | None = Field(
+        default=None, description="worktree: it edits a copy of the repository, which you then `merge`."
+    )
     output_schema: Annotated[dict[str, Any] | None, BeforeValidator(unquoted)] = Field(
         default=None, description="A JSON Schema that its answer has to fit."
     )
@@ -38,7 +43,7 @@ class Delegate(_Job):
     goal: str = ""
     tasks: Annotated[list[_Job], BeforeValidator(unquoted)] = Field(default_factory=list, max_length=MAX_BATCH)
     background: bool = Field(default=False, description="Return ids at once. Results reach you as they come.")
-    action: Literal["spawn", "list", "wait", "wait_any", "steer", "stop", "follow_up"] = Field(
+    action: Literal["spawn", "list", "wait", "wait_any", "steer", "stop", "follow_up", "merge"] = Field(
         default="spawn", description="The others act on sub-agents that you started."
     )
     subagent_id: Texts = Field(default_factory=list, description="task_ids; for a wait, all if left out.")
@@ -52,7 +57,11 @@ def describe_delegation(toolsets: Sequence[str], agents: Agents) -> tuple[str, s
     for properties in (schema["properties"], schema["properties"]["tasks"]["items"]["properties"]):
         properties["toolsets"]["items"]["enum"] = list(toolsets)
         properties["agent"]["enum"] = list(agents)
-        for name, choices in (("toolsets", toolsets), ("agent", agents)):
+        for name, choices in (
+            ("toolsets", toolsets),
+            ("agent", agents),
+            ("isolation", NEED_THE_WORKSPACE & {*toolsets}),
+        ):
             if not choices:
                 del properties[name]
     roster = "".join(f"\n- {name}: {agent.description}" for name, agent in agents.items())
@@ -71,6 +80,8 @@ async def delegate(arguments: Delegate, call: "OpenCall") -> Output:
         return await _wait(named or children.undelivered(), arguments, call)
     if not named or (arguments.action == "steer" and not arguments.message.strip()):
         raise ToolError(f"`{arguments.action}` needs `subagent_id`, and `steer` also needs `message`")
+    if arguments.action == "merge":
+        return await _merge(named, call)
     if arguments.action == "stop":
         for child in named:
             child.stop("its parent stopped it")
@@ -120,6 +131,19 @@ async def _wait(children: "list[Child]", arguments: Delegate, call: "OpenCall") 
         while children and not enough(child.result for child in children):
             await call.task.children.next_finish()
     return await digest(children, call.task)
+
+
+async def _merge(children: "list[Child]", call: "OpenCall") -> Output:
+    lines, failed = [], False
+    for child in children:
+        try:
+            if child.result is None:
+                raise ToolError("it is still running; wait for it first")
+            lines.append(f"task {child.id}: {await bring_in(child.result, call.task)}")
+        except ToolError as error:
+            lines.append(f"task {child.id}: {error}")
+            failed = True
+    return Output("\n".join(lines), is_error=failed)
 
 
 def _states(children: "list[Child]") -> Output:

@@ -62,6 +62,7 @@ def _facts(result: Result) -> dict[str, Any]:
         "error": result.error and result.error[:_ALWAYS_INLINE],
         "toolsets": result.toolsets,
         "branch": result.branch,
+        "remark": result.remark,
         "files_changed": result.files_changed[:_FILES_SHOWN],
         "more_files_changed": max(len(result.files_changed) - _FILES_SHOWN, 0),
         "tool_errors": result.tool_errors,

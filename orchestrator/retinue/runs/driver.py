@@ -41,7 +41,7 @@ class Driver:
         lane, limit = (run.id, run.concurrency) if task.depth else (f"{run.id}/parent", math.inf)
         needs_folder = not NEED_THE_WORKSPACE.isdisjoint(task.view.toolsets)
         with task.placement.scheduled(
-            lane, limit, Needs(task.terms.labels, run.options.workspace if needs_folder else None)
+            lane, limit, Needs(task.terms.labels, task.workbench.workspace.root if needs_folder else None)
         ):
             try:
                 while True:
@@ -78,6 +78,7 @@ class Driver:
         task.emit(events.AttemptStarted(attempt=attempt.number, worker=attempt.peer.name, toolsets=task.view.toolsets))
         attempt.tell(bus.Start, system=task.terms.system, history=history)
         task.placement.started(attempt)
+        await task.workbench.isolation.set_up(attempt, task.workbench.workspace)
 
     async def _converse(self, attempt: Attempt) -> None:
         while True:
@@ -90,7 +91,9 @@ class Driver:
                     self._calls.repeats.check()
                     if reply := await self.turns.take(attempt):
                         self._calls.next_turn()
-                        if not reply.calls:
+                        if reply.calls:
+                            self.judge.begun = ""
+                        else:
                             await self._consider(reply)
                 case message:
                     raise unexpected(message)

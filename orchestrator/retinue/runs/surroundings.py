@@ -26,13 +26,15 @@ class Surroundings:
     workspace: Workspace
     guide: str
     roster: Roster
+    worktrees: Path
 
 
 def survey(setup: Setup, options: RunOptions, private: tuple[Path, ...]) -> Surroundings:
     """This reads the disk, so it runs in a thread."""
     root, terminal = Path(options.workspace), setup.config.terminal
     own = (setup.path, setup.path.with_name(".env")) if setup.path else ()
-    hidden = tuple(dict.fromkeys(os.path.realpath(path) for path in (setup.home, *own, *private)))
+    worktrees = root / Path(setup.config.delegation.worktree_folder or setup.home / "worktrees").expanduser()
+    hidden = tuple(dict.fromkeys(os.path.realpath(path) for path in (setup.home, worktrees, *own, *private)))
     writable = (Path(setup.variables.expand(folder)).expanduser() for folder in terminal.writable)
     workspace = Workspace(
         root=str(root),
@@ -48,7 +50,7 @@ def survey(setup: Setup, options: RunOptions, private: tuple[Path, ...]) -> Surr
         ),
         web=web_of(setup),
     )
-    return Surroundings(workspace, _guide(root, hidden), load_agents(setup, root))
+    return Surroundings(workspace, _guide(root, hidden), load_agents(setup, root), worktrees)
 
 
 def _environment(setup: Setup) -> dict[str, str]:

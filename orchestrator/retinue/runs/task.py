@@ -125,7 +125,7 @@ class LiveTask:
             try:
                 await self.run.ready.wait()
                 self.terms = await terms_of(self, self._past)
-                await self.workbench.open()
+                await self.workbench.open(self._continued())
             finally:
                 # Also when it is ended first: its children from before a resume need their final statuses.
                 self.children.start(group)
@@ -135,6 +135,11 @@ class LiveTask:
             # Set before its children unwind, so that they see why.
             self._fail(str(error))
 
+    def _continued(self) -> Result | None:
+        """The result of the sibling that this task follows up."""
+        link = self._past.created.continues
+        return self.parent.children.get(link[1]).result if link and self.parent else None
+
     def _ending_from_above(self) -> Ending | None:
         if self.run.ending or self.parent is None:
             return self.run.ending
@@ -143,7 +148,7 @@ class LiveTask:
 
     async def _finish(self, ending: Ending) -> None:
         children = tuple(child.result for child in self.children if child.result)
-        branch, files = await self.workbench.close(children)
+        changes = await self.workbench.close(children)
         driver = self._driver
         answer = driver.answer if driver and ending.status == "completed" else None
         result = Result(
@@ -156,11 +161,10 @@ class LiveTask:
             toolsets=self._view[1].toolsets if self._view else (),
             tool_calls=self.tally.tool_calls,
             tool_errors=self.tally.tool_errors,
-            files_changed=files,
-            branch=branch,
             seconds=round(anyio.current_time() - driver.began, 3) if driver and driver.began else 0,
             usage=sum((child.usage for child in children), self.tally.usage),
             own_usage=self.tally.usage,
+            **changes,
         )
         self.emit(events.TaskFinished(result=result))
         self.result = result.model_copy(update={"children": children}) if children else result

@@ -6,6 +6,7 @@ from pydantic_core import to_json
 
 from retinue import events
 from retinue.events import Event
+from retinue.runs.isolation import Isolation
 from retinue.tasks import Result
 from retinue.tools.source import UNKNOWN_OUTCOME, Output
 from retinue.toolsets.catalogue import Tool
@@ -18,28 +19,36 @@ if TYPE_CHECKING:
     from retinue.runs.task import LiveTask
 
 _READ_TRIES = 3
-_SETUP_SECONDS = 600
 
 
 class Workbench:
     workspace: Workspace
 
     def __init__(self, task: "LiveTask", past: list[Event]) -> None:
-        self.changed: dict[str, None] = {}
+        self._changed: dict[str, None] = {}
+        self.isolation = Isolation(task, past)
         self._task = task
         self._seen: dict[str, str] = {}
         for event in past:
             if isinstance(event, events.FilesTouched):
                 self._note(event)
 
-    async def open(self) -> None:
+    async def open(self, builds_on: Result | None) -> None:
         parent = self._task.parent
-        self.workspace = parent.workbench.workspace if parent else self._task.run.surroundings.workspace
+        outer = parent.workbench.workspace if parent else self._task.run.surroundings.workspace
+        self.workspace = await self.isolation.enter(outer, builds_on)
 
-    async def close(self, children: tuple[Result, ...]) -> tuple[str | None, tuple[str, ...]]:
-        """The task's branch if it has one, and the files that it changed."""
-        theirs = (path for child in children if not child.branch for path in child.files_changed)
-        return None, tuple(dict.fromkeys((*self.changed, *theirs)))
+    async def close(self, children: tuple[Result, ...]) -> dict[str, Any]:
+        """The fields of the task's result that say what it changed."""
+        theirs = (path for child in children if not child.worktree for path in child.files_changed)
+        changed = tuple(dict.fromkeys((*self._changed, *theirs)))
+        return {"files_changed": changed} | await self.isolation.leave(changed)
+
+    def note(self, seen: dict[str, str], changed: tuple[str, ...]) -> None:
+        root = f"{self.workspace.root}/"
+        touched = events.FilesTouched(seen=seen, changed=tuple(path.removeprefix(root) for path in changed))
+        self._task.emit(touched)
+        self._note(touched)
 
     async def run(self, tool: Tool, arguments: dict[str, Any], caller: "OpenCall") -> Output:
         call = Call(id=caller.id, name=tool.name, arguments=to_json(arguments).decode())
@@ -57,11 +66,9 @@ class Workbench:
                 approved = True
             else:
                 if outcome.seen or outcome.changed:
-                    touched = events.FilesTouched(seen=outcome.seen, changed=outcome.changed)
-                    self._task.emit(touched)
-                    self._note(touched)
+                    self.note(outcome.seen, outcome.changed)
                 return Output(outcome.text, outcome.is_error, outcome.images)
 
     def _note(self, event: events.FilesTouched) -> None:
         self._seen |= event.seen
-        self.changed |= dict.fromkeys(event.changed)
+        self._changed |= dict.fromkeys(event.changed)

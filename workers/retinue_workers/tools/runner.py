@@ -83,7 +83,9 @@ class Runner:
         except Exception as error:
             text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
             outcome = Outcome(text=text.encode(errors="replace").decode(), is_error=True)
-        bench.seen.update(outcome.seen)
+        # A write has noted its own digest under the file's lock, and a later write may have replaced that since.
+        if not outcome.changed:
+            bench.seen.update(outcome.seen)
         self._line.tell(bus.ToolRan, call_id=order.call.id, outcome=outcome)
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
