@@ -1,6 +1,9 @@
 """A real workspace and home in a temporary folder, and a bench on which to run commands there."""
 
+import errno
 import os
+import shutil
+import struct
 import subprocess
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,10 +18,12 @@ from retinue_workers.tools.bench import Bench, NeedsApprovalError
 from retinue_workers.tools.code import execute_code
 from retinue_workers.tools.terminal import process_manage, terminal
 
-BACKENDS = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
+BACKENDS = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock", "bubblewrap alone"]
 
 
 class Site:
+    has_landlock = True
+
     def __init__(self, folder, monkeypatch, backend):
         self.folder, self.backend = folder.resolve(), backend
         self.root, self.home = self.folder / "project", self.folder / "home"
@@ -78,14 +83,30 @@ def site(tmp_path, monkeypatch):
 @pytest.fixture(params=BACKENDS)
 async def each_site(request, tmp_path, monkeypatch):
     """One for each backend. Bubblewrap can't start in most containers; CI must have at least the other."""
-    site = Site(tmp_path, monkeypatch, request.param)
+    site = Site(tmp_path, monkeypatch, request.param.split()[0])
+    if request.param == "bubblewrap alone":
+        without_landlock(site, monkeypatch)
     try:
         await site.run("true")
     except BaseExceptionGroup as group:
-        if not group.subgroup(NeedsApprovalError) or (os.environ.get("CI") and request.param != "bubblewrap"):
+        if not group.subgroup(NeedsApprovalError) or (os.environ.get("CI") and site.backend != "bubblewrap"):
             raise
         pytest.skip(str(group.exceptions[0]))
     return site
+
+
+def without_landlock(site, monkeypatch):
+    """As on a kernel that lacks it: bwrap adds a filter by which landlock_create_ruleset fails with ENOSYS."""
+    folder = site.folder / "programs"
+    folder.mkdir()
+    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (0x06, 0, 0, 0x50000 | errno.ENOSYS), (0x06, 0, 0, 0x7FFF0000)]
+    (folder / "filter").write_bytes(b"".join(struct.pack("HBBI", *step) for step in steps))
+    real = shutil.which("bwrap") or "false"
+    (folder / "bwrap").write_text(f'#!/bin/bash\nexec {{n}}<{folder}/filter\nexec {real} --seccomp $n "$@"\n')
+    (folder / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=":")
+    monkeypatch.setattr("retinue_workers.sandbox.keeper.landlock.version", lambda: 0)
+    site.has_landlock = False
 
 
 def sleepers(mark):

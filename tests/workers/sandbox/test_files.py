@@ -111,6 +111,7 @@ async def test_config_inside_the_workspace_is_neither_read_nor_changed_nor_made(
     refused = ["grep secret conf/config.yaml", "echo x > conf/config.yaml", "rm conf/config.yaml", "mv conf c"]
     refused += ["ln conf/config.yaml h", "mv conf/config.yaml c", "echo x > conf/.env", "ln -s x conf/.env"]
     refused += ["ln -s $TMPDIR later", "mkdir $TMPDIR/d && echo > $TMPDIR/d/.env && mv $TMPDIR/d later"]
+    refused += ["ln -s /proc/self/cwd $TMPDIR/here && echo x > $TMPDIR/here/conf/.env"]
     allowed = ["echo x > conf/other && cat conf/other && rm conf/other"]
     assert await those_that_work(site, refused + allowed, hidden=hidden) == allowed
     assert contents(site.root).keys() - before.keys() <= {site.root / "later"}
@@ -144,6 +145,8 @@ async def test_a_hidden_config_does_not_upset_git_or_new_files_beside_it(site, t
     if tracked:
         site.repository()
     allowed = ["echo two > a.txt && git diff", "git status", "mkdir new && echo x > new/f && cat new/f"]
+    if tracked and not site.has_landlock:
+        del allowed[0]
     refused = ["grep secret config.yaml", "echo > config.yaml", "git diff --stat | grep config"]
     assert await those_that_work(site, allowed + refused, hidden=[config]) == allowed
 

@@ -23,7 +23,7 @@ class Confinement:
         if not self._has_namespaces and self._abi < landlock.TRUNCATION:
             raise OSError("it needs Linux 6.2 or later, with Landlock enabled")
         self._unix_sockets = self._abi >= landlock.UNIX_SOCKETS
-        self._handlers = Files(plan.access).handlers()
+        self._handlers = Files(plan.access, self._abi >= landlock.MOVES).handlers()
         if not self._has_namespaces and not plan.network:
             self._handlers |= Loopback(self._unix_sockets).handlers()
         self._keeper_end, self._command_end = _socket.socketpair()
@@ -32,6 +32,8 @@ class Confinement:
     def enter(self) -> None:
         if self._abi >= landlock.MOVES:
             landlock.restrict(self._plan, no_connections="connect" in self._handlers)
+        elif uncovered := self._plan.uncovered():
+            raise OSError(f"nothing hides {uncovered[0]}")
         # A file made beside a hidden one has no Landlock rule to read it by.
         reads = any(map(self._plan.access.is_brokered, self._plan.uncovered()))
         listener = seccomp.install(list(self._handlers), reads=reads, unix_sockets=self._unix_sockets)

@@ -1,7 +1,7 @@
 """Changes files in the workspace on the command's behalf, since only a check by name can make exceptions there.
 
-The command has no right of its own to write there. So a call that is passed back to the kernel gains nothing by
-changing its arguments in the meantime, and one that is carried out here uses the keeper's copy of them.
+A call that is carried out here uses the keeper's copy of its arguments. One that is passed back to the kernel gains
+nothing by changing them in the meantime, as Landlock lets it write nothing there. Without Landlock, none is passed.
 """
 
 import errno
@@ -23,8 +23,9 @@ Handler = Callable[[Request, list[int]], int | None]
 
 
 class Files:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, has_landlock: bool) -> None:
         self._access = access
+        self._may_pass = has_landlock
 
     def handlers(self) -> dict[str, Handler]:
         """Each older call is a case of a newer one."""
@@ -69,9 +70,14 @@ class Files:
         try:
             place = Place(request, start, address, follow=not (exclusive or flags & os.O_NOFOLLOW))
         except PermissionError:
-            return PASS
+            if self._may_pass:
+                return PASS
+            raise
         if not self._access.is_brokered(place.path):
-            return PASS
+            if self._may_pass:
+                return PASS
+            if place.parent.startswith(("/proc/", "/dev/pts")) or place.parent == "/dev":
+                return _open_stream(request, pin(request, start, address, follow=True), flags)
         level = self._access.level(place.path)
         if level == HIDDEN or (flags & WRITING and level < WORKSPACE):
             raise kernel.failure(errno.EACCES)
@@ -129,7 +135,7 @@ class Files:
 
     def _is_ours(self, place: Place, *, may_be_fixed: bool = False) -> bool:
         """Whether the keeper is the one to add or remove this name. Raises if nobody is to."""
-        if not self._access.is_brokered(place.path):
+        if self._may_pass and not self._access.is_brokered(place.path):
             return False
         writable = min(self._access.level(place.path), self._access.level(place.parent)) >= WORKSPACE
         if not writable or (self._access.is_fixed(place.path) and not may_be_fixed):
@@ -150,6 +156,14 @@ class Files:
         if self._access.level(os.readlink(pinned)) < WORKSPACE:
             raise kernel.failure(errno.EACCES)
         return pinned
+
+
+def _open_stream(request: Request, pinned: str, flags: int) -> int:
+    """For the likes of /dev/null and /dev/stderr."""
+    if not stat.S_ISCHR(os.stat(pinned).st_mode) and not os.readlink(pinned).startswith("pipe:"):
+        raise kernel.failure(errno.EACCES)
+    opened = request.hold(os.open(pinned, flags & ~os.O_NOFOLLOW | os.O_NOCTTY))
+    return request.give(opened, bool(flags & os.O_CLOEXEC))
 
 
 def _at(place: Place) -> tuple[int, bytes]:
