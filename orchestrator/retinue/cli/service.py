@@ -1,0 +1,46 @@
+"""`retinue serve`."""
+
+import gc
+import signal
+from argparse import Namespace
+
+from retinue import Orchestrator, UsageError
+from retinue.cli import exits, loop
+from retinue.cli.text import complain, show
+from retinue.frontends.service import credentials, listening, serving
+
+
+def serve(arguments: Namespace) -> int:
+    # Start-up is over. A process that lives for months collects its garbage at a more usual rate.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    code = loop.run(_serve(arguments))
+    # SIGTERM is how a service is meant to end, and supervisors take any other code for a crash.
+    return exits.COMPLETED if code == 128 + signal.SIGTERM else code
+
+
+async def _serve(arguments: Namespace) -> int:
+    orchestrator = Orchestrator.from_config(arguments.config, workspace=arguments.workspace, workers=arguments.workers)
+    settings = orchestrator.config.serve
+    workers = orchestrator.config.workers.count if arguments.workers is None else arguments.workers
+    join_at = arguments.listen or settings.listen
+    if workers == 0 and not join_at:
+        raise UsageError("with no worker of its own, the service needs --listen tcp://HOST:PORT for remote ones")
+    host, port = arguments.host or settings.host, settings.port if arguments.port is None else arguments.port
+    with listening.bind(host, port) as listener:
+        async with orchestrator:
+            if not (arguments.model or arguments.provider or arguments.base_url):
+                orchestrator.model_name()  # a config with no model is told now, not at the first run
+            token, source = credentials.obtain(orchestrator, arguments.token_file, "RETINUE_TOKEN", "token")
+            lines = [f"Serving on {listening.url_of(listener)} with the token in {source}"]
+            if join_at:
+                secret, source = credentials.obtain(
+                    orchestrator, arguments.secret_file, "RETINUE_JOIN_SECRET", "join-secret"
+                )
+                lines.append(
+                    f"Workers join at {orchestrator.admit_workers(join_at, secret)} with the secret in {source}"
+                )
+            show("\n".join(lines))
+            run_arguments = loop.run_arguments(arguments) | {"front_end": "api"}
+            await serving.serve(orchestrator, run_arguments, listener, token, has_workers=workers != 0, log=complain)
+    return exits.COMPLETED

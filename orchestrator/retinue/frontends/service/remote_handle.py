@@ -1,0 +1,144 @@
+"""A hold on a run that goes on in a service."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import aclosing, suppress
+from typing import Any, Generic, TypeVar
+
+import anyio
+
+from retinue import Answer, Ask, Event, Question, RetinueError, UsageError
+from retinue.frontends.service.bodies import Cancelling, Outcome, Steering, Submission
+from retinue.frontends.service.wire import NotFoundError, Wire, error_of, path_of
+
+T = TypeVar("T")
+_FOLLOWED = ("question_asked", "question_answered", "run_resumed", "noticed", "task_finished", "run_finished")
+
+
+class RemoteHandle(Generic[T]):
+    """Like `Handle`. Its `id` is empty until the service has accepted the run, and a refusal comes with the outcome."""
+
+    def __init__(self, wire: Wire, ask: Ask | None) -> None:
+        self.id = ""
+        self.is_cancelled = False
+        self._wire = wire
+        self._ask = ask
+        self._runs: list[str] = []
+        self._orders: deque[Steering | Cancelling] = deque()
+        self._outcome: list[T] = []
+        self._error: RetinueError | None = None
+        self._done = anyio.Event()
+        self._changed = anyio.Event()
+
+    @property
+    def done(self) -> bool:
+        return self._done.is_set()
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self.result().__await__()
+
+    async def wait(self) -> None:
+        await self._done.wait()
+
+    async def result(self) -> T:
+        await self.wait()
+        if self._error:
+            raise self._error
+        return self._outcome[0]
+
+    async def events(self, *, after: int = 0, text: bool = False) -> AsyncGenerator[Event]:
+        followed = 0
+        while followed < len(self._runs) or not self.done:
+            if followed == len(self._runs):
+                await self._changed.wait()
+                continue
+            async with aclosing(self._wire.events(self._runs[followed], after, text)) as events:
+                async for event in events:
+                    yield event
+            followed, after = followed + 1, 0
+
+    def steer(self, message: str, task_id: str = "1") -> None:
+        if not message.strip():
+            raise UsageError("the message is empty")
+        if self.done:
+            raise UsageError(f"the run {self.id} has no task {task_id} that is still going")
+        self._orders.append(Steering(message=message, task_id=task_id))
+        self._announce()
+
+    def cancel(self, task_id: str | None = None) -> None:
+        self.is_cancelled |= task_id is None
+        self._orders.append(Cancelling(task_id=task_id))
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = anyio.Event()
+
+    # The rest is for the client.
+
+    async def drive(self, work: Callable[[], Awaitable[T]]) -> None:
+        try:
+            self._outcome.append(await work())
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self._error = error if isinstance(error, RetinueError) else RetinueError(f"the run failed: {error!r}")
+        except BaseException:
+            self._error = RetinueError(f"the client was closed before the run {self.id} ended")
+            raise
+        finally:
+            self._done.set()
+            self._announce()
+
+    async def see_through(self, submission: Submission, observe: Callable[[Event], Awaitable[None]] | None) -> Outcome:
+        """Submit a run, answer its questions and pass on the caller's orders until it ends."""
+        accepted = await self._wire.call("runs", body=submission.model_dump_json(), key=os.urandom(16).hex())
+        self.id = accepted["id"]
+        self._runs.append(self.id)
+        self._announce()
+        asking: dict[str, anyio.CancelScope] = {}
+        async with anyio.create_task_group() as group, aclosing(self._wire.events(self.id, types=_FOLLOWED)) as events:
+            group.start_soon(self._keep_sending_orders)
+            async for event in events:
+                if event.type == "question_asked" and self._ask:
+                    asking[event.question.id] = anyio.CancelScope()
+                    group.start_soon(self._relay, self._ask, event.question, asking[event.question.id])
+                elif event.type == "question_answered" and event.question_id in asking:
+                    asking.pop(event.question_id).cancel()
+                elif event.type == "run_resumed":  # it asks again what is still open
+                    while asking:
+                        asking.popitem()[1].cancel()
+                elif observe:
+                    await observe(event)
+            group.cancel()
+        outcome = Outcome.model_validate(await self._wire.call(path_of(self.id, "results")))
+        if outcome.failure:
+            raise error_of(outcome.failure)
+        if outcome.run.status in ("running", "interrupted"):
+            raise RetinueError(f"the run {self.id} has not ended, and the service no longer runs it")
+        return outcome
+
+    async def send_orders(self) -> None:
+        while self._orders and self.id:
+            order = self._orders[0]
+            verb = "steer" if isinstance(order, Steering) else "cancel"
+            try:
+                await self._wire.call(path_of(self.id, verb), body=order.model_dump_json(), once=verb == "steer")
+            except RetinueError as error:
+                logging.getLogger("retinue").warning("could not %s the run %s: %s", verb, self.id, error)
+            self._orders.popleft()
+
+    async def _keep_sending_orders(self) -> None:
+        while True:
+            await self.send_orders()
+            await self._changed.wait()
+
+    async def _relay(self, ask: Ask, question: Question, scope: anyio.CancelScope) -> None:
+        with scope, suppress(NotFoundError):  # somebody else was quicker
+            answer = await ask(question)
+            if not isinstance(answer, Answer):
+                said = answer if isinstance(answer, str) else ""
+                answer = Answer(accepted=answer is True or (bool(said) and question.kind != "approval"), text=said)
+            await self._wire.call(path_of(question.run_id, "questions", question.id), body=answer.model_dump_json())

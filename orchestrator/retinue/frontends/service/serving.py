@@ -1,0 +1,46 @@
+"""A service from its start until it is cancelled."""
+
+import socket
+from collections.abc import Callable
+
+import anyio
+
+from retinue import Orchestrator, RunArguments, UsageError
+from retinue.frontends.service.app import build_app
+from retinue.frontends.service.bodies import listed
+from retinue.frontends.service.gate import Gate
+from retinue.frontends.service.listening import answer_requests
+from retinue.frontends.service.runs import Runs
+
+
+async def serve(
+    orchestrator: Orchestrator,
+    arguments: RunArguments,
+    listener: socket.socket,
+    token: str,
+    *,
+    has_workers: bool,
+    log: Callable[[str], None],
+) -> None:
+    """Cancelling this leaves the runs going. Closing the orchestrator then interrupts them, for the next start."""
+    warm = anyio.Event()
+    async with anyio.create_task_group() as group:
+        runs = Runs(orchestrator, arguments, group, log)
+        app = build_app(runs, warm)
+        group.start_soon(_warm_up, runs, has_workers, warm, log)
+        # Before any request is answered, so that a client which comes back never finds its run interrupted.
+        await runs.resume_all()
+        await answer_requests(Gate(app, token), listener)
+
+
+async def _warm_up(runs: Runs, has_workers: bool, warm: anyio.Event, log: Callable[[str], None]) -> None:
+    arguments = runs.arguments
+    report = await runs.orchestrator.tools(arguments.get("toolsets"), block=listed(arguments.get("block", ())))
+    for notice in report.notices:
+        log(f"{'note' if notice.level == 'note' else 'warning'}: {notice.text}")
+    if arguments.get("strict") and any(notice.level == "degraded" for notice in report.notices):
+        raise UsageError("stopped, because the service is strict and its runs would be degraded")
+    # Remote workers are not waited for: a cluster may route them here only once the service is ready.
+    while has_workers and not await runs.orchestrator.probe_workers():
+        log("warning: no worker has started yet; `retinue doctor` says why")
+    warm.set()
