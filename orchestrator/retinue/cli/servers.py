@@ -1,6 +1,7 @@
 """`retinue mcp add|remove|list|test|login`."""
 
 import re
+import shlex
 from argparse import Namespace
 from typing import Any
 
@@ -15,6 +16,12 @@ def add(arguments: Namespace) -> int:
         arguments.url = line.pop()
     if not re.fullmatch(r"[^\s,*?\[]([^,*?\[]*[^\s,*?\[])?", arguments.name):
         raise UsageError("a server's name can't hold any of , * ? [ or start or end with a space")
+    if arguments.url and not arguments.url.startswith(("http://", "https://", "${")):
+        raise UsageError("--url has to start with http:// or https://")
+    if arguments.url and arguments.env:
+        raise UsageError("--env is for a local command; a remote server takes --header")
+    if line and (arguments.header or arguments.auth or arguments.transport):
+        raise UsageError("--header, --auth and --transport are for a --url; a local command takes --env")
     headers = _pairs(arguments.header, ":", "--header")
     token = f"MCP_{re.sub(r'[^A-Z0-9]', '_', arguments.name.upper())}_API_KEY"
     if arguments.auth == "header":
@@ -30,12 +37,14 @@ def add(arguments: Namespace) -> int:
         "connect_timeout": arguments.connect_timeout,
     }
     file = ConfigFile(arguments.config)
-    file.add(("mcp_servers", arguments.name), {key: value for key, value in entry.items() if value})
+    file.add(
+        ("mcp_servers", arguments.name), {key: value for key, value in entry.items() if value not in (None, [], {})}
+    )
     file.save()
     show(f"Added '{arguments.name}' to {file.path}.")
     if token in headers.get("Authorization", ""):
         show(f"Put its token in {file.path.with_name('.env')} as {token}=…")
-    show(f"Next: retinue mcp {'login' if arguments.auth == 'oauth' else 'test'} {arguments.name}")
+    show(f"Next: retinue mcp {'login' if arguments.auth == 'oauth' else 'test'} {shlex.quote(arguments.name)}")
     return exits.COMPLETED
 
 

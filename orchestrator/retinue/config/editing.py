@@ -8,7 +8,7 @@ import yaml
 
 
 def add_entry(text: str, path: tuple[str, ...], value: Any) -> str:
-    root = yaml.compose(text, yaml.SafeLoader)
+    root = yaml.compose(text, yaml.CSafeLoader)
     if not isinstance(root, yaml.MappingNode):
         return _ended(text) + _block(path, value, 0)
     mapping = root
@@ -17,25 +17,25 @@ def add_entry(text: str, path: tuple[str, ...], value: Any) -> str:
     if pair := _pair(mapping, path[0]):  # it is there, but empty
         key, empty = pair
         if mapping.flow_style:
-            return text[: empty.start_mark.index] + json.dumps(_nested(path[1:], value)) + text[empty.end_mark.index :]
+            return text[: empty.start_mark.index] + _flow(path[1:], value) + text[empty.end_mark.index :]
         colon = text.index(":", key.end_mark.index) + 1
         start = _next_line(text, empty.end_mark.index)
         comment = text[empty.end_mark.index : start]
         return _ended(text[:colon] + comment) + _block(path[1:], value, key.start_mark.column + 2) + text[start:]
     if mapping.flow_style:
         at = text.index("{", mapping.start_mark.index) + 1
-        return f"{text[:at]}{json.dumps(_nested(path, value))[1:-1]}{', ' if mapping.value else ''}{text[at:]}"
-    at = len(text) if mapping is root else _next_line(text, _end(mapping))
+        return f"{text[:at]}{_flow(path, value)[1:-1]}{', ' if mapping.value else ''}{text[at:]}"
+    at = root.end_mark.index if mapping is root else _next_line(text, _end(mapping))
     return _ended(text[:at]) + _block(path, value, mapping.value[0][0].start_mark.column) + text[at:]
 
 
 def remove_entry(text: str, section: str, name: str) -> str:
-    holder = _pair(yaml.compose(text, yaml.SafeLoader), section)
+    holder = _pair(yaml.compose(text, yaml.CSafeLoader), section)
     pair = holder and _pair(holder[1], name)
     if not holder or not pair:
         return text
     pairs, index = holder[1].value, holder[1].value.index(pair)
-    start, end = pair[0].start_mark.index, _end(pair[1])
+    start, end = pair[0].start_mark.index, max(map(_end, pair))  # an alias has its anchor's place
     if not holder[1].flow_style:
         return text[: text.rfind("\n", 0, start) + 1] + text[_next_line(text, end) :]
     if index + 1 < len(pairs):
@@ -65,6 +65,10 @@ def _ended(text: str) -> str:
 
 def _nested(path: tuple[str, ...], value: Any) -> Any:
     return {path[0]: _nested(path[1:], value)} if path else value
+
+
+def _flow(path: tuple[str, ...], value: Any) -> str:
+    return json.dumps(_nested(path, value), ensure_ascii=False)
 
 
 def _block(path: tuple[str, ...], value: Any, indent: int) -> str:

@@ -1,6 +1,7 @@
 """The config file, for the commands that set it up."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +10,12 @@ from typing import Any
 
 from retinue.config import editing, loading
 from retinue.config.document import Document
-from retinue.config.variables import Variables
 from retinue.errors import ConfigError, UsageError, suggestion
+
+_MAY_HOLD_A_SECRET = ("'env'", "'args'", "url'", "headers'", "key'", "secret'")
+# What follows one of these is the name of the real program.
+_RUNNER = re.compile(r"npx|uvx|bunx|pipx|node|deno|python[\d.]*")
+_BEFORE_THE_NAME = ("-y", "--yes", "-m", "run")
 
 
 class ConfigFile:
@@ -29,7 +34,7 @@ class ConfigFile:
         except UnicodeError:
             raise ConfigError(f"{self.path}: only a UTF-8 file can be edited; save it as UTF-8") from None
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        self._text = text.replace("\r\n", "\n")
+        self._text = text.replace("\r\n", "\n").replace("\r", "\n")
 
     def has(self, *path: str) -> bool:
         found: Any = self.data
@@ -44,11 +49,14 @@ class ConfigFile:
         for key in reversed(path):
             alone = {key: alone}
         loading.validate(alone, lambda _: "the new entry")
+        if not isinstance(self.data.get(path[0]) or {}, dict):
+            loading.parse(self._text.encode(), self.path)  # to say what is wrong there
         self._change(editing.add_entry(self._text, path, value), path, present=True)
-        self._private |= any(word in repr(value) for word in ("'env'", "headers'", "key'", "secret'"))
+        self._private |= any(word in repr(value) for word in _MAY_HOLD_A_SECRET)
 
     def remove_server(self, name: str) -> None:
-        known = list(self.data.get("mcp_servers") or {})
+        servers = self.data.get("mcp_servers")
+        known = list(servers) if isinstance(servers, dict) else []
         if name not in known:
             raise UsageError(f"{self.path} has no server '{name}'{suggestion(name, known)}")
         self._change(editing.remove_entry(self._text, "mcp_servers", name), ("mcp_servers", name), present=False)
@@ -56,10 +64,11 @@ class ConfigFile:
     def append(self, text: str) -> None:
         self._text += text
 
-    def add_variable(self, name: str, value: str) -> None:
-        """For the .env beside the config. One that is already there is kept."""
-        if name not in loading.read_dotenv(self.path.with_name(".env")):
+    def add_variable(self, name: str, value: str) -> bool:
+        """For the .env beside the config. One that is already there is kept, and the answer is then False."""
+        if is_new := name not in loading.read_dotenv(self.path.with_name(".env")):
             self._variables[name] = value
+        return is_new
 
     def servers(self) -> list[tuple[str, bool, str]]:
         """Each server's name, whether it is enabled, and its address with nothing in it that could be secret."""
@@ -100,16 +109,15 @@ def _without(data: Any, path: tuple[str, ...]) -> Any:
 
 
 def _address(url: str | None, command: str | None, arguments: tuple[str, ...]) -> str:
+    """A key can be anywhere in a URL's path or among the arguments, so they are left out."""
     if url:
-        # Some services put the key in the path.
-        scheme, _, rest = url.partition("://")
-        host, *path = rest.replace("?", "/", 1).split("/", 1)
-        return f"{scheme}://{host.rpartition('@')[2]}{'/…' if path else ''}" if rest else url
-    variables = Variables({}, Path())
-    variables.note_arguments(arguments)
-    first = next((argument for argument in arguments if argument not in ("-y", "-m", "run")), "")
-    shown = variables.hide(first.partition("=")[0]) if "://" not in first else ""
-    return f"{command or ''} {shown}{' …' if arguments and arguments[-1] != shown else ''}".strip()
+        found = re.match(r"(\w+://)?(?:[^/?#]*@)?([^/?#]*)(.*)", url, re.DOTALL)
+        assert found
+        return f"{found[1] or ''}{found[2]}{'/…' if found[3] else ''}"
+    program, *rest = [*((command or "").split() or [""]), *(a for a in arguments if a not in _BEFORE_THE_NAME)]
+    if rest and _RUNNER.fullmatch(Path(program).name) and re.fullmatch(r"[\w@./~][\w@./~-]*", rest[0]):
+        program = f"{program} {rest.pop(0)}"
+    return f"{program} …" if rest else program
 
 
 def _escaped(value: str) -> str:

@@ -122,7 +122,7 @@ class Server:
 
         def matches(globs: tuple[str, ...]) -> bool:
             # The prefix counts only where it is written out, or `m*` would match every tool.
-            return any(fnmatchcase(n, glob) for glob in globs for n in ((given, name) if "mcp__" in glob else own))
+            return any(fnmatchcase(n, glob) for glob in globs for n in ((given, *own) if "__" in glob else own))
 
         if utility and ("resources" if "resource" in utility else "prompts") in filters.model_fields_set:
             return not matches(filters.exclude)

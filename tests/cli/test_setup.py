@@ -1,0 +1,28 @@
+import json
+import re
+
+from retinue.config.loading import load, parse
+
+
+def test_init_writes_a_config_whose_examples_are_valid_and_never_overwrites_one(world):
+    world.config, path = None, world.home / "config.yaml"
+    assert world.cli("init").returncode == 0
+    text = path.read_text()
+    examples = parse(re.sub(r"^# (?![A-Z])", "", text, flags=re.MULTILINE).encode(), path)
+    assert examples.mcp_servers["git"].command == "uvx"
+    assert (world.cli("init").returncode, path.read_text()) == (2, text)
+    assert world.cli("init", "-m", "small", "--base-url", "http://127.0.0.1:8080/v1").returncode == 0
+    assert load(path).config.model.base_url == "http://127.0.0.1:8080/v1"
+    assert path.read_text().startswith(text)
+
+
+def test_import_finds_a_program_by_name_prints_no_secret_and_writes_nothing_in_a_dry_run(world):
+    world.config, path = None, world.home / "config.yaml"
+    missing = world.cli("import", "cursor")
+    assert (missing.returncode, "found no config at ~/.cursor/mcp.json" in missing.stderr) == (2, True)
+    (folder := world.folder / "user" / ".cursor").mkdir(parents=True)
+    (folder / "mcp.json").write_text(json.dumps({"mcpServers": {"db": {"command": "db", "env": {"KEY": "sesame"}}}}))
+    assert "mcp_servers.db" in world.cli("import", "cursor", "--dry-run").stdout
+    assert not path.exists()
+    assert "sesame" not in world.cli("import", "cursor").stdout
+    assert (load(path).config.mcp_servers["db"].env, path.stat().st_mode & 0o777) == ({"KEY": "sesame"}, 0o600)
