@@ -1,6 +1,8 @@
 import signal
 import socket
-from contextlib import asynccontextmanager
+import subprocess
+import sys
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 import pytest
@@ -33,22 +35,25 @@ class Relay:
     def __init__(self):
         self.seen = bytearray()
         self.is_cut = False
+        self.dead_ends = 0
 
     @asynccontextmanager
     async def to(self, address):
         async def pump(source, sink, group):
-            with anyio.CancelScope():
-                try:
-                    async for chunk in source:
-                        self.seen += chunk
-                        await until(lambda: not self.is_cut)
-                        await sink.send(chunk)
-                except (anyio.BrokenResourceError, anyio.ClosedResourceError):
-                    pass
+            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for chunk in source:
+                    self.seen += chunk
+                    await until(lambda: not self.is_cut)
+                    await sink.send(chunk)
             group.cancel()
 
         async def relay(near):
-            far = await anyio.connect_tcp("127.0.0.1", int(address.rpartition(":")[2]))
+            try:
+                far = await anyio.connect_tcp("127.0.0.1", int(address.rpartition(":")[2]))
+            except OSError:
+                self.dead_ends += 1
+                await near.aclose()
+                return
             async with near, far, anyio.create_task_group() as both:
                 both.start_soon(pump, near, far, both)
                 both.start_soon(pump, far, near, both)
@@ -96,6 +101,65 @@ async def test_a_worker_may_start_first_and_rejoins_after_a_restart(world, model
             assert (await orchestrator.run("go", toolsets=[])).text == "done"
 
 
+async def test_a_tunnel_with_no_orchestrator_behind_it_is_not_taken_for_a_wrong_secret(world, model, join):
+    model.on("go", "done")
+    relay = Relay()
+    async with relay.to(behind := free_address()) as address:
+        worker = join(address)
+        await until(lambda: relay.dead_ends > 12 or worker.poll())
+        assert worker.poll() is None
+        async with world.orchestrator(workers=0) as orchestrator:
+            orchestrator.admit_workers(behind, SECRET)
+            assert (await orchestrator.run("go", toolsets=[])).text == "done"
+
+
+async def test_another_version_is_refused_with_the_remedy(world):
+    older = (
+        "from retinue_protocol import messages; messages.VERSION -= 1; import retinue_workers.__main__ as m; m.main()"
+    )
+    async with world.orchestrator(workers=0) as orchestrator:
+        command = [sys.executable, "-c", older, "--connect", orchestrator.admit_workers("tcp://127.0.0.1:0", SECRET)]
+        done = await anyio.run_process(command, env={"RETINUE_JOIN_SECRET": SECRET}, check=False)
+    assert done.returncode == 2
+    assert b"run the same release of Retinue on both" in done.stderr
+
+
+@pytest.mark.parametrize("address", ["lead:7411", "tcp://lead", "tcp://:7411", "tcp://127.0.0.1:70000"])
+def test_a_bad_address_is_a_usage_error(address):
+    done = subprocess.run([sys.executable, "-m", "retinue_workers", "--connect", address], capture_output=True)
+    assert (done.returncode, b"needs an address such as" in done.stderr) == (2, True)
+
+
+async def test_the_secret_file_may_come_late_be_saved_by_any_editor_and_be_replaced(world, model, join):
+    model.on("go", call("terminal", command="cat join secrets/*; echo ran"), echo)
+    link, status = world.workspace / "join", world.folder / "status"
+    (secrets := world.workspace / "secrets").mkdir()
+    address = free_address()
+    join(address, "--secret-file", link, "--workspace", world.workspace, "--status-file", status, secret="")
+    for name, saved in [("first", "\ufeff{}\r\n"), ("second", "{}")]:
+        await until(lambda: status.exists() and status.read_text() == "waiting\n")
+        # As in a Kubernetes volume: the name stays, and the file that it leads to is another.
+        for old in (link, *secrets.iterdir()):
+            old.unlink(missing_ok=True)
+        (secrets / name).write_text(saved.format(f"{name} {SECRET}"))
+        link.symlink_to(secrets / name)
+        async with world.orchestrator(workers=0) as orchestrator:
+            orchestrator.admit_workers(address, f"{name} {SECRET}")
+            text = (await orchestrator.run("go", toolsets=["terminal"])).text
+            assert ("ran" in text, SECRET in text, "[redacted]" in text) == (True, False, False)
+            await until(lambda: status.read_text() == "joined\n")
+
+
+async def test_a_worker_that_is_told_to_stop_between_two_tries_does_not_join(world, join):
+    worker = join(address := free_address(), "--status-file", world.folder / "status")
+    assert "trying again" in await anyio.to_thread.run_sync(worker.stderr.readline)
+    async with world.orchestrator(workers=0) as orchestrator:
+        worker.send_signal(signal.SIGTERM)
+        orchestrator.admit_workers(address, SECRET)
+        await until(lambda: worker.poll() is not None)
+    assert (worker.returncode, (world.folder / "status").exists()) == (0, False)
+
+
 async def test_a_task_goes_only_where_it_can_run_and_says_what_it_waits_for(world, model, join):
     (world.workspace / "a.txt").write_text("on the shared disk")
     model.on("go", call("read_file", path="a.txt"), echo)
@@ -107,7 +171,7 @@ async def test_a_task_goes_only_where_it_can_run_and_says_what_it_waits_for(worl
         async for event in handle.events():
             if event.type == "task_stalled":
                 assert event.waits_for == f"a worker that has the label 'gpu' and the workspace {world.workspace}"
-                join(address, "--name", "right", "--label", "gpu", "--workspace", world.folder)
+                join(address, "--name", "right", "--label", "big, gpu", "--workspace", world.folder)
             elif event.type == "attempt_started":
                 assert event.worker.startswith("right")
         assert "on the shared disk" in (await handle).text

@@ -27,13 +27,20 @@ def _arguments() -> argparse.Namespace:
         metavar="FOLDER",
         help="a folder that it shares with the orchestrator, under the same path; repeatable",
     )
+    add("--status-file", metavar="FILE", help="for health checks: rewritten each second as waiting, joined or draining")
     add("--local", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.local and not (arguments.connect or "").startswith("tcp://"):
+    if not arguments.local and not _is_address(arguments.connect or ""):
         parser.error("--connect needs an address such as tcp://orchestrator:7411")
     if arguments.capacity < 1:
         parser.error("--capacity has to be at least 1")
+    arguments.label = [name.strip() for names in arguments.label for name in names.split(",") if name.strip()]
     return arguments
+
+
+def _is_address(text: str) -> bool:
+    host, _, port = text.removeprefix("tcp://").rpartition(":")
+    return text.startswith("tcp://") and bool(host) and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 2**16
 
 
 def main() -> None:

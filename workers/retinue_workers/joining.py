@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -18,6 +19,10 @@ from retinue_workers.worker import Parting, Worker
 _RETRY_SECONDS = 0.5
 _FAILED_HANDSHAKES = 5
 _REFUSED = 2
+_STATUS_SECONDS = 1
+_GREETING_SECONDS = 5
+_ZEROMQ_SIGNATURE = b"\xff"
+_LONGEST_SECRET_FILE = 4096
 
 
 async def join(arguments: Namespace) -> int:
@@ -59,54 +64,124 @@ class _Remote:
         self._arguments = arguments
         self._providers = providers
         self._worker: Worker | None = None
+        self._has_joined = False
         self._leaving = False
+        self._said = ""
         self._failed_handshakes = 0
+        self._trying = anyio.CancelScope()
         # Out of the environment at once, so that no command can inherit it.
         self._secret = os.environ.pop("RETINUE_JOIN_SECRET", "")
-        self._hidden = (os.path.realpath(arguments.secret_file),) if arguments.secret_file else ()
 
     async def serve(self) -> int:
         if missing := [folder for folder in self._arguments.workspace if not await anyio.Path(folder).is_dir()]:
             return _say(f"the workspace {missing[0]} is not a folder", _REFUSED)
+        try:
+            await self._write_status()
+        except OSError as error:
+            return _say(f"can't write {self._arguments.status_file}: {error.strerror}; choose another", _REFUSED)
         async with anyio.create_task_group() as group:
             group.start_soon(self._drain_on_signal)
-            said = None
-            while not (parting := await self._once()).is_final and not self._leaving:
-                if parting.reason != said:
-                    _say(f"{(said := parting.reason)}; trying again until that changes")
-                await anyio.sleep(_RETRY_SECONDS)
+            group.start_soon(self._keep_status)
+            with self._trying:
+                while not (parting := await self._once()).is_final and not self._leaving:
+                    self._tell(f"{parting.reason}; trying again until that changes")
+                    await anyio.sleep(_RETRY_SECONDS)
             group.cancel()
+        if self._arguments.status_file:
+            with suppress(OSError):
+                await anyio.Path(self._arguments.status_file).unlink()
         return _say("drained") if self._leaving else _say(parting.reason, _REFUSED)
 
     async def _once(self) -> Parting:
         arguments, identity = self._arguments, os.urandom(16).hex().encode()
         try:
-            # The orchestrator may be the one to write the file, and it may not have started yet.
-            secret = await anyio.to_thread.run_sync(Path(self._hidden[0]).read_text) if self._hidden else self._secret
-        except (OSError, UnicodeError) as error:
+            # Read each time: the orchestrator may not have written the file yet, or may have a new secret.
+            secret, hidden = await anyio.to_thread.run_sync(self._read_secret)
+        except OSError as error:
             return Parting(f"can't read the join secret: {error}", is_final=not isinstance(error, FileNotFoundError))
-        if len(secret := secret.strip()) < SHORTEST_SECRET:
-            advice = "pass --secret-file, or set RETINUE_JOIN_SECRET"
-            return Parting(f"the join secret is missing or under {SHORTEST_SECRET} characters; {advice}", is_final=True)
+        if len(secret) < SHORTEST_SECRET or "\ufffd" in secret:
+            fault = f"the join secret is missing, under {SHORTEST_SECRET} characters or not UTF-8"
+            return Parting(f"{fault}; pass --secret-file, or set RETINUE_JOIN_SECRET", is_final=True)
         name = f"{arguments.name or socket.gethostname()}-{identity[:4].decode()}"
         try:
             with dial(arguments.connect, identity, secret) as link:
-                self._worker = Worker(link, self._providers, self._hidden, on_welcome=lambda: _say(f"joined as {name}"))
+                self._worker = Worker(link, self._providers, hidden, on_welcome=lambda: self._joined(name))
                 parting = await self._worker.serve(_greeting(arguments, secret, identity, name), give_up=True)
-                self._failed_handshakes = self._failed_handshakes + 1 if link.handshake_failed() else 0
+                handshake_failed = link.handshake_failed()
         except AddressError as error:
             return Parting(str(error), is_final=True)
-        if self._failed_handshakes >= _FAILED_HANDSHAKES:
-            cause = "the join secret is wrong, or what listens there is not a Retinue orchestrator"
-            return Parting(f"{arguments.connect} answers, but the encrypted handshake fails: {cause}", is_final=True)
+        finally:
+            self._has_joined = False
+        if handshake_failed and not self._leaving:
+            return await self._explain_handshake()
+        self._failed_handshakes = 0
         return parting
+
+    def _read_secret(self) -> tuple[str, tuple[str, ...]]:
+        """The secret, and the paths to keep from tools."""
+        if not (name := self._arguments.secret_file):
+            return self._secret.strip(), ()
+        path = Path(name).absolute()
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(_LONGEST_SECRET_FILE).strip(), (str(path), str(path.resolve()))
+
+    async def _explain_handshake(self) -> Parting:
+        """A tunnel or a published port accepts connections while the orchestrator is away. That is no wrong secret."""
+        address = self._arguments.connect
+        if not await _speaks_zeromq(address):
+            self._failed_handshakes = 0
+            return Parting(f"{address} accepts connections, but no orchestrator admits workers there")
+        self._failed_handshakes += 1
+        reason = f"{address} answers, but the encrypted handshake fails"
+        if self._failed_handshakes < _FAILED_HANDSHAKES:
+            return Parting(reason)
+        return Parting(f"{reason}: the join secret is wrong; use the one that the orchestrator has", is_final=True)
+
+    def _joined(self, name: str) -> None:
+        self._has_joined = True
+        self._tell(f"joined as {name}")
+
+    def _tell(self, text: str) -> None:
+        if text != self._said:
+            _say(text)
+        self._said = text
+
+    async def _write_status(self) -> None:
+        if name := self._arguments.status_file:
+            state = "draining" if self._leaving else "joined" if self._has_joined else "waiting"
+            await anyio.to_thread.run_sync(_replace, Path(name), f"{state}\n")
+
+    async def _keep_status(self) -> None:
+        """Timed by the event loop, so that the file goes stale if the loop is stuck."""
+        while self._arguments.status_file:
+            await anyio.sleep(_STATUS_SECONDS)
+            with suppress(OSError):  # a full disk shows as a stale file, too
+                await self._write_status()
 
     async def _drain_on_signal(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
             async for _ in signals:
-                if self._worker:
+                if self._worker and self._has_joined:
                     self._worker.drain(at_once=self._leaving)
+                else:
+                    self._trying.cancel()
                 self._leaving = True
+
+
+async def _speaks_zeromq(address: str) -> bool:
+    """A ZeroMQ socket sends its signature unasked."""
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    with anyio.move_on_after(_GREETING_SECONDS), suppress(OSError, anyio.EndOfStream, anyio.BrokenResourceError):
+        async with await anyio.connect_tcp(host.strip("[]"), int(port)) as stream:
+            return await stream.receive(1) == _ZEROMQ_SIGNATURE
+    return False
+
+
+def _replace(path: Path, text: str) -> None:
+    """A probe must never find it half written."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_text(text)
+    draft.replace(path)
 
 
 def _say(text: str, code: int = 0) -> int:
