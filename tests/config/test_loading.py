@@ -77,8 +77,11 @@ def test_a_hermes_config_loads_as_it_is(read, saved):
             "too many values",
         ),
         (b"model: caf\xe9", "save the file as UTF-8"),
+        ("approvals:\n\xa0\xa0deny: [x]", ":2: a no-break space"),
+        ("approvals:\n  deny:\n    -\xa0rm *", ":3: a no-break space"),
+        ("model:\n  default:\xa0m\n  provider: p", ":2: a no-break space"),
     ],
-    ids=range(16),
+    ids=range(19),
 )
 def test_a_bad_config_gets_the_file_the_line_and_the_cause(read, text, message):
     with pytest.raises(ConfigError, match=message):

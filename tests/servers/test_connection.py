@@ -64,6 +64,36 @@ async def test_a_question_that_could_be_for_either_of_two_runs_reaches_neither(w
     assert asker.questions == other.questions == []
 
 
+async def test_a_question_may_be_a_link_to_open(world):
+    awkward(world)
+    link = {"mode": "url", "message": "Pay", "url": "https://example.com/pay", "elicitationId": "1"}
+    async with hosting(world) as host:
+        answer = await host.text("ask", caller := Caller(answer=YES), method="elicitation/create", params=link)
+    assert json.loads(answer) == {"action": "accept"}
+    assert [(question.kind, question.url) for question in caller.questions] == [("link", link["url"])]
+
+
+async def test_with_elicitation_off_it_is_not_declared_and_nobody_is_asked(world):
+    awkward(world, elicitation={"enabled": False})
+    async with hosting(world) as host:
+        assert "code" in json.loads(await host.text("ask", caller := Caller(answer=YES), **QUESTION))
+    assert "elicitation" not in world.logged("it", "initialize")[0]["params"]["capabilities"]
+    assert caller.questions == []
+
+
+async def test_a_server_that_is_busy_with_one_call_is_not_judged_by_its_silence_to_others(world):
+    awkward(world, timeout=0.5)
+    busy = Caller(answer=YES, thinking=2)
+
+    async def meanwhile():
+        await until(lambda: busy.questions)
+        return await host.error("freeze")
+
+    async with hosting(world) as host:
+        answer, silence = await anyio.gather(host.text("ask", busy, **QUESTION), meanwhile())
+    assert (json.loads(answer)["action"], "did not answer" in silence) == ("accept", True)
+
+
 async def test_over_http_a_question_finds_its_own_run(world, web):
     web.as_events = True
     callers = [Caller(run_id=n, answer=Answer(accepted=True, values={"name": n}), thinking=0.1) for n in "abc"]

@@ -1,7 +1,12 @@
 import json
+from types import SimpleNamespace
 
+import pytest
+
+from retinue.servers.discovery import pages
 from support.host import awkward, hosting
 from support.model import call, delegate, echo
+from support.world import until
 
 OBJECT = {"type": "object"}
 
@@ -40,6 +45,35 @@ async def test_awkward_names_become_safe_and_calls_use_the_originals(world, mode
     result = await world.run("go", toolsets=["My Docs"])
     assert dict(map(json.loads, result.text.splitlines())) == {n: {"$filter": "x", "_filter": "y"} for n in originals}
     assert "$filter" not in json.dumps(model.requests[0].tools)
+
+
+async def test_a_block_matches_either_spelling_and_a_dropped_tool_is_named_in_a_warning(world, model):
+    tools = [{"name": "a.b"}, {"name": "c.d"}, {"name": "e.f"}, {"name": "odd", "inputSchema": 1}]
+    awkward(world, "My Docs", does={"tools": tools}, tools={"include": ["*.*", "odd"]})
+    model.on("go", "done")
+    result = await world.run("go", toolsets=["My Docs"], block=["mcp__My Docs__a.b", "mcp__My_Docs__c_d"])
+    assert model.requests[0].tools.keys() == {"mcp__My_Docs__e_f", "read_result"}
+    assert "odd" in repr(result.notices)
+
+
+async def test_a_name_stays_with_its_tool_when_a_rival_for_it_appears(world):
+    awkward(world, does={"tools": [{"name": "a.b"}]})
+    async with hosting(world) as host:
+        await host.text("churn", add=["a_b"], remove=None)
+        await until(lambda: "a_b" in host.tools)
+        assert host.tools["a.b"].name == "mcp__it__a_b" != host.tools["a_b"].name
+
+
+async def test_a_listing_ends_at_a_repeated_cursor_or_at_the_limit():
+    async def circular(cursor=None):
+        return SimpleNamespace(next_cursor="same")
+
+    async def endless(cursor=0):
+        return SimpleNamespace(next_cursor=cursor + 1)
+
+    assert len(await pages(circular)) == 2
+    with pytest.raises(ValueError, match="limit of 1000 pages"):
+        await pages(endless)
 
 
 async def test_only_a_full_name_in_include_beats_exclude(world):

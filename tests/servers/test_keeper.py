@@ -35,6 +35,13 @@ async def test_a_call_with_effects_is_not_repeated_after_a_crash(world):
     assert len(world.logged("it", "death")) == 1
 
 
+async def test_an_idempotent_write_is_repeated_after_a_crash(world):
+    hints = {"readOnlyHint": False, "idempotentHint": True}
+    awkward(world, does={"tools": [{"name": "set_and_die", "annotations": hints}]})
+    async with hosting(world) as host:
+        assert await host.text("set_and_die") == "survived"
+
+
 async def test_a_read_that_always_crashes_the_server_is_given_up(world):
     awkward(world)
     async with hosting(world) as host:

@@ -105,3 +105,11 @@ async def test_git_reports_a_real_commit(world, model):
     configure(world, "git", command=str(SCRIPTS / "mcp-server-git"))
     model.on("go", call("mcp__git__git_log", repo_path=str(world.workspace)), echo)
     assert "The first commit" in (await world.run("go", toolsets=["git"])).text
+
+
+async def test_resources_can_be_switched_off_also_in_a_lazy_servers_cached_listing(world, npm_path):
+    from_npm(world, npm_path, "everything")
+    for tools, offered in [({}, {"read_resource", "get_prompt"}), ({"resources": False}, {"get_prompt"})]:
+        world.config["mcp_servers"]["it"] |= {"lazy": True, "tools": tools}
+        async with hosting(world) as host:
+            assert host.tools.keys() & {"read_resource", "get_prompt"} == offered

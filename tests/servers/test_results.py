@@ -45,14 +45,19 @@ async def test_an_image_is_shown_under_its_true_type_and_other_binaries_are_kept
     assert result.text.startswith(audio["data"])
 
 
-async def test_a_five_megabyte_result_is_previewed_and_can_be_paged_to_its_end(world, model):
+async def test_a_five_megabyte_result_is_previewed_and_a_remote_worker_can_page_it_to_its_end(world, model):
     def page(**arguments):
         return lambda request: call("read_result", handle=handle_in(request.results[0]), **arguments)
 
     awkward(world)
     big = call("mcp__it__echo", text="012345678é", times=500_000)
     model.on("go", big, page(offset=13, limit=8), page(offset=4_999_997), page(offset=6_000_000), page(), "done")
-    await world.run("go", toolsets=["it"])
+    secret = "a join secret for this test only"
+    async with world.orchestrator(workers=0) as orchestrator:
+        address = orchestrator.admit_workers("tcp://127.0.0.1:0", secret)
+        elsewhere = {"HOME": str(world.folder / "elsewhere"), "RETINUE_JOIN_SECRET": secret}
+        world.start("worker", "--connect", address, env=elsewhere)
+        await orchestrator.run("go", toolsets=["it"])
     preview, middle, end, past, first = model.requests[-1].results
     assert len(preview) < 10_000
     assert "of 5,000,000 characters" in preview

@@ -82,7 +82,7 @@ class Awkward:
             case "echo":
                 time.sleep(given.get("wait", 0))
                 return given.get("text", "") * given.get("times", 1)
-            case "append_and_die" | "peek_and_die":
+            case _ if name.endswith("_and_die"):
                 if self._log.read_text().count('"death"') < given.get("deaths", 1):
                     self.log("death")
                     os._exit(1)

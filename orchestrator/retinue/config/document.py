@@ -1,5 +1,6 @@
 """Reads YAML as people write it, and remembers the line of every key."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ MAX_VALUES = 500_000
 _TYPED = frozenset({"extra_body", "arguments", "output_schema"})
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
+# YAML takes a no-break space for a letter, so a key that is indented with one would be passed over as unknown.
+_FALSE_SPACE = re.compile(r"(?:-|[\w.-]+:)?\xa0")
 
 Location = tuple[str | int, ...]
 
@@ -29,7 +32,7 @@ class Document:
         if len(source) > MAX_BYTES:
             raise ConfigError(f"{path}: over the limit of {MAX_BYTES >> 20} MiB; check that this is the right file")
         try:
-            self._check_depth(source)
+            self._check_events(source)
             self._loader = yaml.CSafeLoader(source)
             root = self._loader.get_single_node()
             self.data = self._build(root, ()) if root else None
@@ -48,13 +51,16 @@ class Document:
             location = location[:-1]
         return f"{self.path}:{self._lines.get(location, 1)}"
 
-    def _check_depth(self, source: bytes) -> None:
-        """The C composer recurses without a limit, so count before it runs."""
+    def _check_events(self, source: bytes) -> None:
+        """The C composer recurses without a limit, so count the depth before it runs."""
         depth = 0
         for event in yaml.parse(source, yaml.CSafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise ConfigError(f"{self.path}: nested more than {MAX_DEPTH} levels deep; flatten it")
+            if isinstance(event, yaml.ScalarEvent) and not event.style and _FALSE_SPACE.match(event.value):
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise ConfigError(f"{self.path}:{line}: a no-break space, as from a web page; retype its spaces")
 
     def _build(self, node: yaml.Node, location: Location) -> Any:
         self._lines.setdefault(location, node.start_mark.line + 1)

@@ -124,8 +124,9 @@ class Server:
             # The prefix counts only where it is written out, or `m*` would match every tool.
             return any(fnmatchcase(n, glob) for glob in globs for n in ((given, *own) if "__" in glob else own))
 
-        if utility and ("resources" if "resource" in utility else "prompts") in filters.model_fields_set:
-            return not matches(filters.exclude)
+        if utility and (switch := "resources" if "resource" in utility else "prompts") in filters.model_fields_set:
+            # A listing from the cache may be older than the switch.
+            return getattr(filters, switch) and not matches(filters.exclude)
         if not set(filters.include or ()).isdisjoint((given, *own)):
             return True  # only a name without wildcards beats `exclude`
         return (filters.include is None or matches(filters.include)) and not matches(filters.exclude)
