@@ -55,6 +55,16 @@ async def test_every_listed_task_of_a_cancelled_batch_gets_one_final_status(worl
     assert len(model.requests) == 2
 
 
+async def test_a_listed_task_can_be_steered_before_its_turn_has_come(world, model):
+    model.on("job", "unsteered")
+    model.on("hurry", "steered")
+    async with world.orchestrator() as orchestrator:
+        handle = orchestrator.submit_all([f"job {number}" for number in range(6)], concurrency=1)
+        for task_id in ("1", "6"):
+            handle.steer("hurry", task_id)
+        assert [result.text for result in await handle] == ["steered", *["unsteered"] * 4, "steered"]
+
+
 async def test_a_caller_who_stops_waiting_cancels_the_run_and_a_blocking_function_is_abandoned(world, model):
     entered, release = threading.Event(), threading.Event()
     model.on("go", call("block"))

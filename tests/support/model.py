@@ -1,4 +1,4 @@
-"""A Chat Completions endpoint on loopback that plays the steps a test gives it, and records what it was sent."""
+"""A Chat Completions endpoint on loopback that plays the steps it is given. The tests and the benchmarks share it."""
 
 import asyncio
 import inspect
@@ -6,9 +6,13 @@ import json
 import threading
 import time
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, pairwise
 
+import uvloop
 from aiohttp import web
+from pydantic_core import from_json, to_json
+
+_USAGE = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
 
 
 @dataclass
@@ -19,6 +23,10 @@ class Step:
 
     def __add__(self, other):
         return Step(self.text + other.text, self.calls + other.calls, self.wait + other.wait)
+
+    @property
+    def finish_reason(self):
+        return "tool_calls" if self.calls else "stop"
 
 
 def say(text):
@@ -80,14 +88,17 @@ def text_of(message):
 
 
 class Model:
-    def __init__(self):
+    def __init__(self, *, records=True, text_pieces=2, argument_pieces=2):
         self.requests = []
+        self._records = records
+        self._text_pieces, self._argument_pieces = text_pieces, argument_pieces
         self.in_flight = self.most_in_flight = 0
         self._scripts = {}
-        self._ids = count()
-        self._loop = asyncio.new_event_loop()
+        self._ids, self._replies = count(), count()
+        self._loop = uvloop.new_event_loop()
         app = web.Application(client_max_size=2**28)
         app.router.add_post("/v1/chat/completions", self._handle)
+        app.router.add_get("/v1/models", _list_models)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=4096).start())
@@ -117,13 +128,14 @@ class Model:
             turns += message["role"] == "assistant"
             if message["role"] == "user" and (found := [s for s in self._scripts if text_of(message).startswith(s)]):
                 return text_of(message), self._scripts[max(found, key=len)], turns
-        return text_of(messages[1]), (lambda _: web.Response(status=400, text="no script for this prompt"),), turns
+        return text_of(messages[:2][-1]), (lambda _: web.Response(status=400, text="no script for this prompt"),), turns
 
     async def _handle(self, http):
-        body = await http.json()
+        body = from_json(await http.read())
         goal, steps, number = self._cast(body["messages"])
         request = Request(body, dict(http.headers), goal, number)
-        self.requests.append(request)
+        if self._records:
+            self.requests.append(request)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
@@ -134,22 +146,43 @@ class Model:
                 return step
             step = say(step) if isinstance(step, str) else step
             await asyncio.sleep(step.wait)
-            return web.Response(text=self._stream(step), content_type="text/event-stream")
+            if body.get("stream"):
+                return web.Response(body=self._stream(step), content_type="text/event-stream")
+            return web.Response(body=self._whole(step), content_type="application/json")
         finally:
             self.in_flight -= 1
 
     def _stream(self, step):
-        deltas = [{"role": "assistant"}, *({"content": piece} for piece in _halves(step.text))]
-        for index, (name, arguments) in enumerate(step.calls):
-            head = {"index": index, "id": f"call_{next(self._ids)}", "type": "function", "function": {"name": name}}
-            pieces = [{"index": index, "function": {"arguments": piece}} for piece in _halves(json.dumps(arguments))]
-            deltas += [{"tool_calls": [piece]} for piece in (head, *pieces)]
+        deltas = [{"role": "assistant"}, *({"content": piece} for piece in _split(step.text, self._text_pieces))]
+        for index, made in enumerate(self._calls(step)):
+            pieces = _split(made["function"].pop("arguments"), self._argument_pieces)
+            parts = [made, *({"function": {"arguments": piece}} for piece in pieces)]
+            deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
         chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-        chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if step.calls else "stop"}]})
-        chunks.append({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}})
-        base = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "test-model"}
-        return "".join(f"data: {json.dumps(base | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
+        chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": step.finish_reason}]})
+        chunks.append({"choices": [], "usage": _USAGE})
+        head = self._head("chat.completion.chunk")
+        return b"".join(b"data: %b\n\n" % to_json(head | chunk) for chunk in chunks) + b"data: [DONE]\n\n"
+
+    def _whole(self, step):
+        message = {"role": "assistant", "content": step.text or None, "tool_calls": self._calls(step) or None}
+        choice = {"index": 0, "message": message, "finish_reason": step.finish_reason}
+        return to_json(self._head("chat.completion") | {"choices": [choice], "usage": _USAGE})
+
+    def _head(self, kind):
+        return {"id": f"chatcmpl-{next(self._replies)}", "object": kind, "created": 1, "model": "test-model"}
+
+    def _calls(self, step):
+        return [
+            {"id": f"call_{next(self._ids)}", "type": "function", "function": {"name": n, "arguments": json.dumps(a)}}
+            for n, a in step.calls
+        ]
 
 
-def _halves(text):
-    return [piece for piece in (text[: len(text) // 2], text[len(text) // 2 :]) if piece]
+async def _list_models(_):
+    return web.json_response({"data": [{"id": "test-model", "context_length": 1_000_000}]})
+
+
+def _split(text, count):
+    cuts = [len(text) * number // count for number in range(count + 1)]
+    return [text[start:end] for start, end in pairwise(cuts) if start < end]

@@ -45,10 +45,9 @@ class Handle(Generic[T]):
 
     def steer(self, message: str, task_id: str = "1") -> None:
         """Have a task read this before its next turn."""
-        task = self._run.tasks.get(task_id)
         if not message.strip():
             raise UsageError("the message is empty")
-        if task is None or not task.steer(message):
+        if not self._run.steer(task_id, message):
             raise UsageError(f"the run {self.id} has no task {task_id} that is still going")
 
     def cancel(self, task_id: str | None = None) -> None:

@@ -68,6 +68,10 @@ class Run:
         self._is_new = past is None
         self._is_open = False
         self._cancelled: set[str] = set()
+        self._mail: dict[str, list[str]] = {
+            root.created.task_id: [] for root in (past.roots if past else ()) if not root.result
+        }
+        """For each top-level task whose turn is yet to come, what it is to be told."""
 
         catalogue = services.toolbox.catalogue
         chosen = select(options.toolsets, options.front_end, config, options.block)
@@ -107,15 +111,23 @@ class Run:
     def create(self, task: Task, number: int, continues: tuple[str, str] | None = None) -> Past:
         created = events.TaskCreated(task_id=str(number), task=task, continues=continues)
         self.feed.emit(created)
+        self._mail[created.task_id] = []
         return Past(created)
 
     def enliven(self, past: Past, parent: LiveTask | None) -> LiveTask:
         live = self.tasks[past.created.task_id] = LiveTask(self, past, parent)
+        live.messages += self._mail.pop(live.id, ())
         if self.ending:
             live.end(self.ending)
         elif live.id in self._cancelled:
             self.cancel(live.id)
         return live
+
+    def steer(self, task_id: str, message: str) -> bool:
+        if task_id in self._mail and not self.ending:
+            self._mail[task_id].append(message)
+            return True
+        return task_id in self.tasks and self.tasks[task_id].steer(message)
 
     def cancel(self, task_id: str) -> None:
         if task := self.tasks.get(task_id):
