@@ -132,8 +132,7 @@ def audit(world, chaos, tasks):
         "faults": Counter(f"{way} {target}" for way, target, _ in chaos.faults),
         "effects": len(effects),
         "calls cut off": sum(result.tool_errors for result in results),
-        "recovery (median and worst s)": seconds
-        and [round(f(seconds), 3) for f in (statistics.median, max)],
+        "recovery (median and worst s)": seconds and [round(f(seconds), 3) for f in (statistics.median, max)],
         "tasks completed": sum(result.status == "completed" for result in results),
     }, {
         "tasks lost": sum(ends[f"Task {number}"] != 1 for number in range(tasks)),

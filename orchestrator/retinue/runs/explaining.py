@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import anyio.to_thread
 
 from retinue.config.agents import load_agents
+from retinue.runs.agents import shortfalls
 from retinue.runs.services import Services
 from retinue.toolsets.report import AgentReport, Notice, Report, check_names, check_tools, report
 from retinue.toolsets.resolver import FrontEnd, for_own_use, resolve, resolve_task, select
@@ -23,13 +24,14 @@ async def explain(
     notices += check_tools(selection, grant, config, catalogue)
     notices += [Notice(level="warning", text=fault) for fault in roster.faults]
     shown = resolve_task(grant, None, 1, config, catalogue) if child else for_own_use(grant, config, catalogue)
+    grants = {name: resolve_task(grant, None, 1, config, catalogue, agent) for name, agent in roster.agents.items()}
     agents = tuple(
         AgentReport(
             name=name,
             description=agent.description,
             model=agent.model,
-            tools=tuple(tool.name for tool in resolve_task(grant, None, 1, config, catalogue, agent).tools(catalogue)),
-            notes=tuple(roster.notes.get(name, ())),
+            tools=tuple(tool.name for tool in grants[name].tools(catalogue)),
+            notes=(*roster.notes.get(name, ()), *shortfalls(agent, grants[name], config, catalogue)),
         )
         for name, agent in roster.agents.items()
     )

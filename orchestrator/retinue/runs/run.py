@@ -195,7 +195,8 @@ class Run:
             self._status = "failed" if self.options.batch else result.status
         # Nobody is told of a success that the journal does not have.
         await self.services.journal.flush(self.id)
-        await deliver(result.model_copy(update={"notices": tuple(self._notices), "degraded": self.degraded}))
+        if not self.error:  # a run that could not start only raises
+            await deliver(result.model_copy(update={"notices": tuple(self._notices), "degraded": self.degraded}))
         window.release()
 
     async def _prepare(self) -> None:

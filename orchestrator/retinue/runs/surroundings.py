@@ -7,6 +7,7 @@ from pathlib import Path
 
 from retinue.config.agents import Roster, load_agents
 from retinue.config.loading import Setup
+from retinue.config.project import project_folders
 from retinue.config.variables import is_secret_name
 from retinue.processes.launcher import network_variables
 from retinue.runs.options import RunOptions
@@ -69,9 +70,9 @@ def _environment(setup: Setup) -> dict[str, str]:
 
 def _guide(root: Path, hidden: tuple[str, ...]) -> str:
     """Each AGENTS.md from the repository's top down to the workspace."""
-    top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
-    texts = []
-    for folder in (*reversed(root.parents), root):
+    folders = project_folders(root)
+    top, texts = folders[-1], []
+    for folder in reversed(folders):
         # A link could point at any file of the user's.
         file = Path(os.path.realpath(folder / "AGENTS.md"))
         if file.is_relative_to(top) and not any(map(file.is_relative_to, hidden)) and os.path.isfile(file):  # noqa: PTH113

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinue import events
+from retinue.config.schema import NamedAgent
 from retinue.errors import UsageError, suggestion
 from retinue.journal.replay import Past
 from retinue.models.registry import Model
+from retinue.runs.agents import shortfalls
 from retinue.runs.answers import Parser
 from retinue.runs.prompts import system_prompt
 from retinue.tools.workspace import NEED_THE_WORKSPACE, WORKER_TOOLS
@@ -16,6 +18,7 @@ from retinue.toolsets.report import Notice
 from retinue.toolsets.resolver import resolve_task
 
 if TYPE_CHECKING:
+    from retinue.runs.run import Run
     from retinue.runs.task import LiveTask
 
 
@@ -34,12 +37,12 @@ class Terms:
 
 async def terms_of(live: "LiveTask", past: Past) -> Terms:
     run, task, depth = live.run, live.task, live.depth
-    config, agent = run.config, run.agents.get(task.agent or "")
+    config, catalogue, agent = run.config, run.services.toolbox.catalogue, run.agents.get(task.agent or "")
     if task.agent and not agent:
         hint = suggestion(task.agent, list(run.agents)) or f"; the agents are: {', '.join(run.agents) or 'none'}"
         raise UsageError(f"there is no agent '{task.agent}'{hint}")
     above = live.parent.terms.grant if live.parent else run.grant
-    grant = resolve_task(above, task.toolsets, depth, config, run.services.toolbox.catalogue, agent)
+    grant = resolve_task(above, task.toolsets, depth, config, catalogue, agent)
     # After a resume it gets no more than it had, and no more than today's config allows.
     if earlier := [event for event in past.later if isinstance(event, events.TaskGranted)]:
         grant = grant.narrowed(*earlier[0].layers)
@@ -57,8 +60,8 @@ async def terms_of(live: "LiveTask", past: Past) -> Terms:
         else (config.agent.max_turns, "agent.max_turns")
     )
     max_turns, setting = next((limit for limit in limits if limit[0]), usual)
-    for note in run.surroundings.roster.notes.get(task.agent or "", ()):
-        run.notify(Notice(level="note", text=f"the agent '{task.agent}': {note}"))
+    if agent:
+        _report_on(task.agent or "", agent, run, resolve_task(above, None, depth, config, catalogue, agent))
     has_folder = any(grant.permits(tool) for tool in WORKER_TOOLS if tool.toolset in NEED_THE_WORKSPACE)
     by_default = config.delegation.worktree_isolation and depth > 0 and has_folder
     isolated = task.isolation == "worktree" or (task.isolation is None and by_default)
@@ -77,3 +80,10 @@ async def terms_of(live: "LiveTask", past: Past) -> Terms:
         frozenset((*task.labels, *(agent.labels if agent else ()))),
         isolated,
     )
+
+
+def _report_on(name: str, agent: NamedAgent, run: "Run", grant: Grant) -> None:
+    for note in run.surroundings.roster.notes.get(name, ()):
+        run.notify(Notice(level="note", text=f"the agent '{name}': {note}"))
+    for fault in shortfalls(agent, grant, run.config, run.services.toolbox.catalogue):
+        run.notify(Notice(level="warning", text=f"the agent '{name}': {fault}"))

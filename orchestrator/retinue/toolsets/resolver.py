@@ -36,7 +36,8 @@ def select(
 ) -> Selection:
     blocks = split_names(blocks)
     if given is not None:
-        return Selection(split_names(given if isinstance(given, str) else list(given)), None, tuple(blocks))
+        key = "the job's enabled_toolsets" if front_end == "cron" else None
+        return Selection(split_names(given if isinstance(given, str) else list(given)), key, tuple(blocks))
     if (profile := getattr(config.platform_toolsets, front_end)) is not None:
         return Selection(profile, f"platform_toolsets.{front_end}", tuple(blocks))
     # The other front ends may be fed a stranger's text, so they get no files, shell or web unasked.
