@@ -96,6 +96,7 @@ class TurnFinished(_Event):
     reply: Reply
     usage: Usage
     seconds: float
+    context_length: int | None = None
 
 
 class TurnFailed(_Event):
@@ -134,12 +135,17 @@ class CallFinished(_Event):
     result: ToolResult
     inner: bool = False
     delivers: tuple[str, ...] = ()
+    unapproved: bool = False
+    """It needed approval, and did not get it."""
 
 
 class FilesTouched(_Event):
     type: Literal["files_touched"] = "files_touched"
     seen: dict[str, str]
     changed: tuple[str, ...]
+    call_id: str | None = None
+    before: str | None = None
+    """What write_file found in the file, for a diff. None if that is long or needed approval."""
 
 
 class PlanItem(Record):

@@ -51,5 +51,7 @@ class Outcome(Record):
     """Nothing was done. With a person's leave for this reason, the call can be run again as approved."""
     changed: tuple[str, ...] = ()
     """The files that a file tool wrote."""
+    before: str | None = None
+    """What write_file found in the file, for a diff."""
     seen: dict[str, str] = Field(default_factory=dict)
     """A digest of each file that the task has just read or written, by path."""

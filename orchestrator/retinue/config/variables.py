@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from retinue.errors import ConfigError
 
-_REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*|/)(?::-([^}]*))?\}")
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:env:)?([A-Za-z_]\w*|/)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(
     r"(key|token|secret|passw(or)?d|pass|credentials?|authorization|auth|cookie|signature|(?<![a-z])(pat|sig))(?![a-z])"
     r"(?![_-](file|path|dir|url|name|id|type|mode|user|sock))",
@@ -45,6 +45,8 @@ class Variables:
 
     def _value(self, reference: re.Match[str]) -> str:
         name, default = reference.groups()
+        if name is None:  # as in Compose, `$${` is a literal `${`
+            return "${"
         value = self.values.get(name)
         if not value and default is not None:
             return str(default)

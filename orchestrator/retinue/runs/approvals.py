@@ -22,6 +22,10 @@ _SHELL_SYNTAX = re.compile(r"[;&|`$()<>\n]")
 _DESTRUCTIVE = "it may destroy data"
 
 
+class NotApprovedError(ToolError):
+    """A rule or a person said no, or nobody was there to say yes."""
+
+
 class Approvals:
     def __init__(self, run: "Run", ask: Ask | None, first_number: int) -> None:
         self._run = run
@@ -38,7 +42,7 @@ class Approvals:
         """Raises unless the call may go ahead."""
         rules = self._run.config.approvals
         if rule := _restricts(rules.deny, tool, arguments):
-            raise ToolError(f"the rule '{rule}' in approvals.deny forbids this call. Do not try another way.")
+            raise NotApprovedError(f"the rule '{rule}' in approvals.deny forbids this call. Do not try another way.")
         server = self._run.services.toolbox.servers.get(tool.server or "")
         if rule := _restricts(rules.ask, tool, arguments):
             await self.obtain(tool, arguments, call, f"it matches '{rule}' in approvals.ask")
@@ -46,6 +50,8 @@ class Approvals:
             await self.obtain(tool, arguments, call, "its server is untrusted")
         elif tool.destructive and (self.attended or not self._was_named(tool)):
             await self.obtain(tool, arguments, call, _DESTRUCTIVE)
+        elif self._run.options.careful and not tool.read_only and tool.toolset not in ("delegation", "todo"):
+            await self.obtain(tool, arguments, call, "it may change something")
 
     def _was_named(self, tool: Tool) -> bool:
         """By whoever chose the run's selection. A glob or a composite is no decision about this tool."""
@@ -67,7 +73,7 @@ class Approvals:
                 remedy += f", or select {tool.toolset} by name"
             text = f"{tool.name} was refused: {reason}, and nobody was there to approve it; {remedy}"
             self._run.notify(Notice(level="warning", text=text))
-            raise ToolError(f"this call needs approval because {reason}, and nobody is there to give it")
+            raise NotApprovedError(f"this call needs approval because {reason}, and nobody is there to give it")
         key = (tool.name, reason)
         # One question at a time for each tool, so that "always" also answers those who are waiting to ask.
         with call.task.placement.waiting():
@@ -80,7 +86,7 @@ class Approvals:
                 if answer.remember:
                     self._remembered[key] = answer.accepted
         if not answer.accepted:
-            raise ToolError(f"the user did not approve this call. {answer.text}".strip())
+            raise NotApprovedError(f"the user did not approve this call. {answer.text}".strip())
 
     async def ask(self, question: Question, task: "LiveTask") -> Answer:
         """With nobody there, the answer is an immediate no."""

@@ -13,6 +13,7 @@ from retinue import events
 from retinue.errors import JournalError, suggestion
 from retinue.events import Event
 from retinue.questions import Answer, Question
+from retinue.runs.approvals import NotApprovedError
 from retinue.runs.repeats import Repeats
 from retinue.tools.search import Invoke
 from retinue.tools.source import UNKNOWN_OUTCOME, Output
@@ -105,7 +106,7 @@ class Calls:
         gist = "" if tool and tool.polls else f".{output.text}" if output.gist is None else output.gist
         text += self.repeats.note(call.name, call.arguments, gist, anyio.current_time() - started)
         result = ToolResult(call_id=call.id, text=text, images=output.images, is_error=output.is_error)
-        self._task.emit(events.CallFinished(tool=call.name, result=result, delivers=output.delivers))
+        self._record(call, result, output, inner=False)
         self._of_this_turn[call.id] = result
         self._send(result)
         self._open -= 1
@@ -117,8 +118,15 @@ class Calls:
         """A script gets the whole text: it is there to boil bulk down."""
         call, output = await self._perform(call, inner=True)
         result = ToolResult(call_id=call.id, text=await self._fit(output), is_error=output.is_error)
-        self._task.emit(events.CallFinished(tool=call.name, result=result, inner=True, delivers=output.delivers))
+        self._record(call, result, output, inner=True)
         self._send(result.model_copy(update={"text": self._services.setup.variables.hide(output.text)}))
+
+    def _record(self, call: Call, result: ToolResult, output: Output, *, inner: bool) -> None:
+        self._task.emit(
+            events.CallFinished(
+                tool=call.name, result=result, inner=inner, delivers=output.delivers, unapproved=output.unapproved
+            )
+        )
 
     async def _perform(self, call: Call, *, inner: bool) -> tuple[Call, Output]:
         """Returns the call as it was understood, and what came of it."""
@@ -138,7 +146,8 @@ class Calls:
             if not began:
                 self._task.emit(events.CallStarted(call=call, refused=True, inner=inner))
             text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-            return call, Output(self._services.setup.variables.hide_all(text), is_error=True)
+            text = self._services.setup.variables.hide_all(text)
+            return call, Output(text, is_error=True, unapproved=isinstance(error, NotApprovedError))
 
     def _unwrapped(self, call: Call) -> Call:
         if call.fault:

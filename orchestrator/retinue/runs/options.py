@@ -27,6 +27,7 @@ class RunArguments(TypedDict, total=False):
     max_turns: int | None
     concurrency: int | None
     yolo: bool
+    careful: bool
     ask: Ask | None
     context: Any
 
@@ -51,6 +52,8 @@ class RunOptions(Record):
     max_turns: PositiveInt | None = None
     concurrency: PositiveInt | None = None
     yolo: bool = False
+    careful: bool = False
+    """Every call that may change something needs approval."""
     batch: bool = False
     """Its top-level tasks are sub-agents with no parent model."""
     streamed: bool = False

@@ -105,9 +105,15 @@ class Turns:
         self._task.placement.progressed()
         if outcome.warning:
             self._run.notify(Notice(level="warning", text=outcome.warning))
-        name, provider = model.endpoint.model, model.endpoint.provider
         self._task.emit(
-            events.TurnFinished(model=name, provider=provider, reply=outcome.reply, usage=usage, seconds=seconds)
+            events.TurnFinished(
+                model=model.endpoint.model,
+                provider=model.endpoint.provider,
+                reply=outcome.reply,
+                usage=usage,
+                seconds=seconds,
+                context_length=model.endpoint.context_length,
+            )
         )
         return outcome.reply
 

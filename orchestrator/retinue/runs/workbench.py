@@ -44,9 +44,12 @@ class Workbench:
         changed = tuple(dict.fromkeys((*self._changed, *theirs)))
         return {"files_changed": changed} | await self.isolation.leave(changed)
 
-    def note(self, seen: dict[str, str], changed: tuple[str, ...]) -> None:
-        root = f"{self.workspace.root}/"
-        touched = events.FilesTouched(seen=seen, changed=tuple(path.removeprefix(root) for path in changed))
+    def note(
+        self, seen: dict[str, str], changed: tuple[str, ...], call_id: str | None = None, before: str | None = None
+    ) -> None:
+        changed = tuple(path.removeprefix(f"{self.workspace.root}/") for path in changed)
+        before = before and self._task.run.services.setup.variables.hide(before)
+        touched = events.FilesTouched(seen=seen, changed=changed, call_id=call_id, before=before)
         self._task.emit(touched)
         self._note(touched)
 
@@ -66,7 +69,7 @@ class Workbench:
                 approved = True
             else:
                 if outcome.seen or outcome.changed:
-                    self.note(outcome.seen, outcome.changed)
+                    self.note(outcome.seen, outcome.changed, call.id, outcome.before)
                 return Output(outcome.text, outcome.is_error, outcome.images)
 
     def _note(self, event: events.FilesTouched) -> None:

@@ -23,6 +23,7 @@ class Output:
     """The text is already laid out to fit, and must not be cut."""
     delivers: tuple[str, ...] = ()
     """The tasks whose results it holds."""
+    unapproved: bool = False
     gist: str | None = None
     """What to compare when looking for a loop, if the text differs each time anyway."""
 

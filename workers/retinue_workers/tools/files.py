@@ -20,6 +20,7 @@ from retinue_workers.tools.paths import to_read, to_write
 _IMAGE = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S)
 # As base64 this is 5 MB, the most that some providers take.
 _LARGEST_IMAGE = 3_750_000
+_LARGEST_DIFF = 200_000
 
 
 async def read_file(arguments: ReadFile, bench: Bench, approved: bool) -> Outcome:
@@ -61,9 +62,10 @@ def _write(arguments: WriteFile, bench: Bench, approved: bool) -> Outcome:
                 raise ToolError(f"{entry.label} exists and you have not read it. Read it first; nothing was written.")
             _check_is_fresh(entry, old, bench)
         new = text.rewritten(old or b"", arguments.content)
-        return _save(
-            entry, new, bench, f"{'Created' if old is None else 'Replaced'} {entry.label}: {len(new):,} bytes."
-        )
+        report = f"{'Created' if old is None else 'Replaced'} {entry.label}: {len(new):,} bytes."
+        # A file that needed approval may hold credentials, and this goes into the journal.
+        before = None if approved or len(old or b"") > _LARGEST_DIFF else (old or b"").decode("utf-8-sig", "replace")
+        return _save(entry, new, bench, report, before)
 
 
 def _patch(arguments: Patch, bench: Bench, approved: bool) -> Outcome:
@@ -85,13 +87,13 @@ def _check_is_fresh(entry: Entry, data: bytes, bench: Bench) -> None:
         )
 
 
-def _save(entry: Entry, data: bytes, bench: Bench, report: str) -> Outcome:
+def _save(entry: Entry, data: bytes, bench: Bench, report: str, before: str | None = None) -> Outcome:
     check_size(len(data))
     entry.replace(data)
     seen = {str(entry.path): _digest(data)}
     # Now, under the lock: the task's next edit of this file may be waiting for it already.
     bench.seen.update(seen)
-    return Outcome(text=report, changed=(str(entry.path),), seen=seen)
+    return Outcome(text=report, changed=(str(entry.path),), before=before, seen=seen)
 
 
 def _digest(data: bytes) -> str:
