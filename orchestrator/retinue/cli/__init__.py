@@ -25,6 +25,10 @@ def _defer_schemas() -> None:
 def main() -> None:
     # Start-up makes many objects and next to no garbage. Collecting at the usual rate would add a tenth to its time.
     gc.set_threshold(400_000)
+    for name in ("stdin", "stdout", "stderr"):
+        # Otherwise the next file that we open would take a closed stream's place.
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), "r" if name == "stdin" else "w"))
     arguments = parse(sys.argv[1:])
     try:
         with ExitStack() as stack:

@@ -9,38 +9,57 @@ from typing import Any
 import anyio
 
 from retinue import Answer, Ask, Question
-from retinue.cli.text import inert, one_line
+from retinue.cli.text import inert, one_line, write
+
+
+def is_attended() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def terminal_asker() -> Ask | None:
-    if sys.stdin is None or not (sys.stdin.isatty() and sys.stderr.isatty()):
-        return None
     turn = anyio.Lock()
 
     async def ask(question: Question) -> Answer:
         async with turn:
             return await put(question)
 
-    return ask
+    return ask if is_attended() else None
 
 
-async def put(question: Question) -> Answer:
+async def put(question: Question, scope: str = "run") -> Answer:
+    """`scope` is the word for how long "always" lasts."""
     # What was typed before the question was shown is no answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    _say(f"\nTask {question.task_id} ({one_line(question.goal, 60)}) asks:\n{question.text}\n")
+    _say(f"\nTask {question.task_id} ({one_line(question.goal, 60)}) asks:\n")
+    for name, value in (question.arguments or {}).items():
+        _quote(f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+    # After the arguments, so that however long they are, the tool's name stands next to the answer.
+    (_quote if question.kind != "approval" else _state)(question.text)
+    try:
+        return await _answer(question, scope)
+    except anyio.get_cancelled_exc_class():
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        _say("\nThe question was withdrawn.\n")
+        raise
+
+
+async def _answer(question: Question, scope: str) -> Answer:
     match question.kind:
         case "approval":
-            for name, value in (question.arguments or {}).items():
-                _say(f"  {name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}\n")
-            choice = (await _line("[y]es, [n]o, [a]lways in this run? ")).lower()
-            return Answer(accepted=choice in ("y", "yes", "a", "always"), remember=choice in ("a", "always"))
+            said = await _line(f"[y]es, [n]o or a reason, [a]lways in this {scope}? ")
+            is_always = said.lower() in ("a", "always")
+            if is_always or said.lower() in ("y", "yes"):
+                return Answer(accepted=True, remember=is_always)
+            return Answer(accepted=False, text="" if said.lower() in ("n", "no") else said)
         case "clarify":
             numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
-            _say("".join(f"  {number}. {choice}\n" for number, choice in numbered.items()))
+            for number, choice in numbered.items():
+                _quote(f"{number}. {choice}")
             text = await _line("> ")
             return Answer(accepted=bool(text), text=numbered.get(text, text))
         case "link":
-            return Answer(accepted=await _agrees(f"  {question.url}\nHave you opened it and finished there?"))
+            _quote(question.url or "")
+            return Answer(accepted=await _agrees("Have you opened it and finished there?"))
     if not await _agrees("Answer it?"):
         return Answer(accepted=False)
     form = question.form or {}
@@ -57,13 +76,14 @@ async def _value(name: str, field: dict[str, Any], required: bool) -> Any:
     hint = "/".join(map(str, choices)) or ("y/n" if field.get("type") == "boolean" else field.get("type", "text"))
     default = f" [{field['default']}]" if "default" in field else ""
     for _ in range(5):
-        text = await _line(f"  {field.get('title', name)}: {field.get('description', '')} ({hint}){default}: ")
+        _quote(f"{field.get('title', name)}: {field.get('description', '')} ({hint}){default}")
+        text = await _line("> ")
         if not text and (default or not required):
             break
         try:
             return _typed(text, field.get("type"), choices)
         except (ValueError, KeyError):
-            _say(f"  That is not {hint}.\n")
+            _state(f"That is not {hint}.")
     return None
 
 
@@ -83,9 +103,26 @@ async def _agrees(text: str) -> bool:
 
 async def _line(prompt: str) -> str:
     _say(prompt)
-    await anyio.wait_readable(sys.stdin.fileno())
+    try:
+        await anyio.wait_readable(sys.stdin.fileno())
+    finally:
+        keep_blocking()
     return os.read(sys.stdin.fileno(), 2**16).decode(errors="replace").strip()
 
 
+def keep_blocking() -> None:
+    """The event loop makes what it watches non-blocking, and the terminal is shared with the shell."""
+    os.set_blocking(sys.stdin.fileno(), True)
+
+
+def _quote(text: str) -> None:
+    """The bar marks what a model or a server wrote, so that none of it can pass for a line of ours."""
+    _say("".join(f"  │ {line}\n" for line in inert(text).split("\n")))
+
+
+def _state(text: str) -> None:
+    _say(one_line(text, 500) + "\n")
+
+
 def _say(text: str) -> None:
-    print(inert(text), end="", file=sys.stderr, flush=True)
+    write(sys.stderr, inert(text))

@@ -7,8 +7,8 @@ from typing import Any
 
 from retinue import Orchestrator
 from retinue.cli import exits
-from retinue.cli.oneshot import report, watch
-from retinue.cli.text import count, show
+from retinue.cli.display.watcher import Watcher
+from retinue.cli.text import count, show, write
 
 _SURVEYS = {
     "file_types": "Report which kinds of file this folder holds.",
@@ -51,16 +51,15 @@ async def demo(arguments: Namespace) -> int:
             provider=arguments.provider,
             base_url=arguments.base_url,
         )
-        await watch(handle, arguments)
+        code = await Watcher(arguments).see_out(handle)
         result = await handle
-        code = report(result, arguments)
     if is_scripted and code == exits.COMPLETED:
         calls = sum(child.tool_calls for child in result.children)
         agents = count(len(result.children), "sub-agent")
-        print(
+        write(
+            sys.stderr,
             f"\nNo language model was involved: a script chose the calls. The rest was real: {agents}"
             f"\nin a worker process made {count(calls, 'call')} over the bus to one MCP server, which read this folder."
-            "\nTo let a model choose:  ANTHROPIC_API_KEY=... retinue demo -m claude-sonnet-5",
-            file=sys.stderr,
+            "\nTo let a model choose:  ANTHROPIC_API_KEY=... retinue demo -m claude-sonnet-5\n",
         )
     return code

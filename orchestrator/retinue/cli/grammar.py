@@ -30,6 +30,8 @@ _EXAMPLES = (
     "retinue demo                                  see it work, with no config and no key",
     'retinue -z "Summarise the last commit" -t git,delegation',
     "git diff | retinue -z -m claude-sonnet-5      the prompt comes from standard input",
+    'git diff | retinue -z "Review this" -         or from both',
+    "retinue runs show                             the last run's tree of tasks",
     "retinue tools -t git,delegation --child       what a sub-agent would get, and why",
 )
 _EXITS = "exit codes: 0 completed, 1 failed, 2 usage or config error, 3 answered but degraded, 130 interrupted"

@@ -2,13 +2,16 @@
 
 import signal
 from argparse import Namespace
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 import anyio
 
-from retinue import Ask, Orchestrator, RunArguments
+from retinue import Ask, Orchestrator, RunArguments, UsageError
 from retinue.cli import exits
+
+_on_ctrl_c: list[Callable[[], None]] = []
 
 
 def run(command: Coroutine[Any, Any, int]) -> int:
@@ -29,7 +32,9 @@ async def _until_signalled(command: Coroutine[Any, Any, int]) -> int:
 
         async def watch() -> None:
             nonlocal code
-            code = 128 + await anext(signals)
+            while (number := await anext(signals)) == signal.SIGINT and _on_ctrl_c:
+                _on_ctrl_c.pop()()
+            code = 128 + number
             group.cancel()
 
         async with anyio.create_task_group() as group:
@@ -39,9 +44,26 @@ async def _until_signalled(command: Coroutine[Any, Any, int]) -> int:
     return code
 
 
+@contextmanager
+def catching_ctrl_c(callback: Callable[[], None]) -> Iterator[None]:
+    """The first Ctrl-C calls this. A second one ends the command as usual."""
+    _on_ctrl_c.append(callback)
+    try:
+        yield
+    finally:
+        _on_ctrl_c.clear()
+
+
 def orchestrator_for(arguments: Namespace, ask: Ask | None = None) -> Orchestrator:
     workers = getattr(arguments, "workers", None)
-    return Orchestrator.from_config(arguments.config, workers=workers, ask=ask, launcher=arguments.launcher)
+    if not getattr(arguments, "url", None):
+        return Orchestrator.from_config(arguments.config, workers=workers, ask=ask, launcher=arguments.launcher)
+    if workers or arguments.config:
+        raise UsageError("a service has its own config and workers; with --url, leave out --config and --workers")
+    from retinue.frontends.service.client import RemoteOrchestrator
+
+    # The commands that have --url keep to the methods that the two share.
+    return cast(Orchestrator, RemoteOrchestrator(arguments.url, ask=ask))
 
 
 def toolsets_in(arguments: Namespace) -> list[str] | None:

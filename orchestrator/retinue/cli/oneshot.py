@@ -1,77 +1,59 @@
-"""One run. Standard output holds only the answer."""
+"""One run, new or resumed. Standard output holds only the answer."""
 
-import os
-import sys
+import shlex
+import time
 from argparse import Namespace
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from retinue import Handle, Result, UsageError
-from retinue.cli import exits
-from retinue.cli.asking import terminal_asker
+from retinue import Orchestrator, RetinueError, UsageError
+from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import orchestrator_for, run_arguments
-from retinue.cli.text import complain, show
-
-_MAX_STDIN_BYTES = 32 * 2**20
+from retinue.cli.prompts import read_prompt
+from retinue.cli.text import complain
 
 
 def oneshot(arguments: Namespace) -> Coroutine[Any, Any, int]:
     words = [*([] if arguments.oneshot is True else [arguments.oneshot]), *arguments.words]
-    if len(words) > 1:
-        raise UsageError("the prompt has to be one argument: put quotes round it, and commas between toolsets")
-    return _run(_prompt(words[0] if words else "-"), arguments)
-
-
-def chat(arguments: Namespace) -> Coroutine[Any, Any, int]:
-    return _run(_prompt("-" if arguments.query is None else arguments.query), arguments)
-
-
-def _prompt(given: str) -> str:
-    if given != "-":
-        return os.fsencode(given).decode(errors="replace")
-    if sys.stdin is None or sys.stdin.isatty():
-        raise UsageError('there is no prompt; write retinue -z "your prompt", or pipe it in')
-    piped = sys.stdin.buffer.read(_MAX_STDIN_BYTES + 1)
-    if len(piped) > _MAX_STDIN_BYTES:
-        raise UsageError(
-            f"the prompt is over the limit of {_MAX_STDIN_BYTES >> 20} MiB; let the agent read it with a tool"
-        )
-    return piped.decode("utf-8-sig", errors="replace")
+    return _run(read_prompt(words, arguments), arguments)
 
 
 async def _run(prompt: str, arguments: Namespace) -> int:
-    async with orchestrator_for(arguments, terminal_asker()) as orchestrator:
-        handle = orchestrator.submit(prompt, **run_arguments(arguments))
-        await watch(handle, arguments)
-        return report(await handle, arguments)
+    watcher = Watcher(arguments)
+    async with orchestrator_for(arguments, watcher.ask) as orchestrator:
+        with saying_how_to_resume(watcher, arguments):
+            return await watcher.see_out(orchestrator.submit(prompt, **run_arguments(arguments)))
 
 
 async def resume(arguments: Namespace) -> int:
-    async with orchestrator_for(arguments, terminal_asker()) as orchestrator:
-        handle = await orchestrator.resume(arguments.run)
-        await watch(handle, arguments)
-        codes = {report(result, arguments) for result in await handle}
-        return exits.FAILED if exits.FAILED in codes else max(codes, default=exits.COMPLETED)
+    watcher = Watcher(arguments, since=0 if arguments.url else time.time())
+    async with orchestrator_for(arguments, watcher.ask) as orchestrator:
+        with saying_how_to_resume(watcher, arguments):
+            if arguments.url:
+                return await _rejoin(orchestrator, arguments.run, watcher)
+            return await watcher.see_out(await orchestrator.resume(arguments.run))
 
 
-async def watch(handle: Handle[Any], arguments: Namespace) -> None:
+async def _rejoin(service: Orchestrator, name: str | None, watcher: Watcher) -> int:
+    """A service carries its runs on by itself, so all there is to do is to follow one again."""
+    found = [await service.find_run(name)] if name else await service.runs(1, unfinished=True)
+    if not found:
+        raise UsageError("the service has no unfinished run; `retinue runs --url` lists what it has")
+    await watcher.follow(service.events(found[0].id))
+    if not watcher.board.finished:
+        raise RetinueError(f"the run {found[0].id} has not ended, and the service does not run it")
+    return watcher.report(await service.results(found[0].id))
+
+
+@contextmanager
+def saying_how_to_resume(watcher: Watcher, arguments: Namespace) -> Iterator[None]:
     try:
-        async for event in handle.events():
-            if event.type == "noticed" and not (arguments.quiet and event.notice.level == "note"):
-                complain(f"{'note' if event.notice.level == 'note' else 'warning'}: {event.notice.text}")
+        yield
     except BaseException as error:
-        if not isinstance(error, Exception):
-            config = f" --config {arguments.config}" if arguments.config else ""
-            complain(f"interrupted; carry on with: retinue resume {handle.id}{config}")
+        started, url = watcher.board.started, getattr(arguments, "url", None)
+        if started and not watcher.board.finished and not isinstance(error, RetinueError):
+            where = ["--url", url] if url else ["--config", arguments.config] if arguments.config else []
+            what = "the run goes on in the service; follow it with" if url else "interrupted; carry on with"
+            complain(f"{what}: {shlex.join(['retinue', 'resume', started.run_id, *where])}")
         raise
-
-
-def report(result: Result, arguments: Namespace) -> int:
-    if arguments.json:
-        show(result.model_dump_json())
-    elif result.text:
-        show(result.text)
-    if result.status != "completed":
-        complain(f"{result.status.replace('_', ' ')}: {result.error}")
-        return exits.FAILED
-    return exits.DEGRADED if result.degraded else exits.COMPLETED

@@ -18,7 +18,7 @@ def add_oneshot(parser: ArgumentParser) -> None:
         nargs="?",
         const=True,
         metavar="PROMPT",
-        help="run one prompt; with none or -, read standard input",
+        help="run one prompt; with none or -, read standard input; with PROMPT -, both",
     )
 
 
@@ -62,7 +62,10 @@ def add_workers(parser: ArgumentParser) -> None:
 
 def add_url(parser: ArgumentParser, default: Any = None) -> None:
     parser.add_argument(
-        "--url", default=default, help="use the `retinue serve` at this address, with the token in RETINUE_TOKEN"
+        "--url",
+        type=_address,
+        default=default,
+        help="use the `retinue serve` at this address, with the token in RETINUE_TOKEN",
     )
 
 
@@ -72,17 +75,30 @@ def add_quiet(parser: ArgumentParser) -> None:
 
 def add_output(parser: ArgumentParser) -> None:
     add_quiet(parser)
-    add_json(parser)
-    parser.add_argument(
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    either.add_argument(
         "--format",
         choices=["text", "json", "stream-json"],
         default="text",
-        help="stream-json prints each event as a line",
+        help="of standard output; stream-json prints each event as a line (default: text)",
     )
 
 
 def add_json(parser: ArgumentParser, default: Any = False) -> None:
     parser.add_argument("--json", action="store_true", default=default, help="print JSON")
+
+
+def add_examples(parser: ArgumentParser, *examples: str) -> None:
+    parser.epilog = "examples:" + "".join(f"\n  {example}" for example in examples)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+
+
+def _address(text: str) -> str:
+    """An unset variable in a script must not turn a service's run into a local one."""
+    if not text:
+        raise argparse.ArgumentTypeError("is empty; give the service's address, such as http://127.0.0.1:7410")
+    return text
 
 
 def positive(text: str) -> int:
@@ -93,12 +109,8 @@ def positive(text: str) -> int:
 
 def command(name: str, function: str, description: str, *examples: str, workers: bool = False) -> ArgumentParser:
     """`function` is `module:name` under retinue.cli. With `workers`, the first worker starts before the imports."""
-    parser = ArgumentParser(
-        f"retinue {name}".strip(),
-        description=description,
-        epilog="examples:" + "".join(f"\n  {example}" for example in examples),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    parser = ArgumentParser(f"retinue {name}".strip(), description=description)
+    add_examples(parser, *examples)
     parser.set_defaults(command=function, workers_needed=workers, launcher=None)
     add_config(parser)
     return parser

@@ -6,7 +6,7 @@ from itertools import groupby
 from retinue import Report
 from retinue.cli import exits
 from retinue.cli.loop import orchestrator_for, toolsets_in
-from retinue.cli.text import complain, count, inert, one_line, show, show_table
+from retinue.cli.text import complain, count, inert, notice_text, one_line, show, show_table
 
 
 async def tools(arguments: Namespace) -> int:
@@ -15,15 +15,15 @@ async def tools(arguments: Namespace) -> int:
             toolsets_in(arguments), block=arguments.block, child=arguments.child, front_end="cli"
         )
     for notice in report.notices:
-        complain(f"{'note' if notice.level == 'note' else 'warning'}: {notice.text}")
+        complain(notice_text(notice))
     if arguments.json:
         show(report.model_dump_json())
     else:
-        _show(report, "A sub-agent gets" if arguments.child else "The agent gets")
+        show_report(report, "A sub-agent gets" if arguments.child else "The agent gets")
     return exits.DEGRADED if report.degraded else exits.COMPLETED
 
 
-def _show(report: Report, subject: str) -> None:
+def show_report(report: Report, subject: str) -> None:
     show(f"Selection: {', '.join(report.selection) or 'nothing'}")
     if report.servers:
         show("\nServers:")
