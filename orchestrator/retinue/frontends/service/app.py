@@ -11,6 +11,7 @@ from retinue import RetinueError, UsageError, __version__
 from retinue.frontends.service import api
 from retinue.frontends.service.bodies import Failure, faults_in
 from retinue.frontends.service.metrics import Metrics
+from retinue.frontends.service.page import mount_page
 from retinue.frontends.service.runs import KeyReusedError, Runs
 
 
@@ -26,6 +27,7 @@ def build_app(runs: Runs, warm: anyio.Event) -> FastAPI:
     )
     app.state.runs = runs
     app.include_router(api.router)
+    mount_page(app)
     metrics = Metrics(runs)
     runs.orchestrator.listen(metrics.count)
 

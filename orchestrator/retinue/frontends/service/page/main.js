@@ -50,7 +50,7 @@ async function refresh() {
 async function route() {
   if (!addressed().run && runs.length) history.replaceState(null, "", linkTo(runs[0].id));
   const { run: name, task } = addressed();
-  if (name !== watch?.id) {
+  if (!watch || name !== watch.id) {
     const [summary, why] = await find(name);
     if (name !== addressed().run) return; // the user has moved on meanwhile
     if (summary) history.replaceState(null, "", linkTo(summary.id, task));
