@@ -37,15 +37,17 @@ def map_(arguments: Namespace) -> int:
 def _map(arguments: Namespace, stack: ExitStack) -> int:
     job = _job(arguments)
     path = arguments.out and out_path(arguments.out, arguments.rows)
-    rows = read_rows(arguments.rows, job.wanted, lambda text: _note(text, arguments))
+    rows = read_rows(arguments.rows, job.wanted, lambda text: complain(f"warning: {text}"))
     ledger = stack.enter_context(closing(Ledger(job, rows, name_of(arguments.rows), arguments.limit)))
     if not path:
         return _dry_run(ledger, arguments)
     results = stack.enter_context(closing(Results(path, ledger, job.schema)))
     if not arguments.dry_run:
         results.lock()
-    if gone := results.carry_on(prune=arguments.prune):
+    if gone := results.carry_on(prune=arguments.prune, redo_degraded=arguments.redo_degraded):
         _note(f"{count(gone, 'finished record')} will be dropped, for rows that were edited or removed", arguments)
+    if changed := ledger.count_stale():
+        _note(f"the row, the prompt or the options have changed for {count(changed, 'record')}", arguments)
     if arguments.dry_run:
         return _dry_run(ledger, arguments)
     batch = Batch(job, ledger, results)
@@ -55,9 +57,12 @@ def _map(arguments: Namespace, stack: ExitStack) -> int:
         results.put_in_order()
     if stale := ledger.count_stale():
         complain(f"warning: {arguments.out} still has {count(stale, 'record')} from before a change to the row or job")
+    if results.degraded:
+        degraded = count(results.degraded, "degraded record")
+        complain(f"warning: {arguments.out} has {degraded}; put the cause right, and pass --redo-degraded")
     if code or tally.failed or not arguments.quiet:
         complain(_summary(batch, ledger, arguments.out))
-    return code or (exits.FAILED if tally.failed else exits.DEGRADED if tally.degraded else exits.COMPLETED)
+    return code or (exits.FAILED if tally.failed else exits.DEGRADED if results.degraded else exits.COMPLETED)
 
 
 def _job(arguments: Namespace) -> Job:
@@ -109,14 +114,12 @@ async def _run(batch: Batch, arguments: Namespace) -> int:
 
 async def _check_agent(orchestrator: Orchestrator, arguments: Namespace) -> None:
     report = await orchestrator.tools(loop.toolsets_in(arguments), block=arguments.block, front_end="map")
-    agents = {agent.name: agent for agent in report.agents}
+    agents = [agent.name for agent in report.agents]
     if arguments.agent not in agents:
         close = get_close_matches(arguments.agent, agents, n=1)
         hint = f"did you mean '{close[0]}'?" if close else f"the agents are: {', '.join(agents) or 'none'}"
-        faults = [notice.text for notice in report.notices if notice.text.startswith("an agent is left out")]
+        faults = [notice.text for notice in report.notices if notice.level != "note"]
         raise UsageError("\n".join([f"there is no agent '{arguments.agent}'; {hint}", *faults]))
-    if not agents[arguments.agent].tools and not arguments.toolsets:
-        _note(f"the agent '{arguments.agent}' has no tools here; select those that it may use with -t", arguments)
 
 
 def _summary(batch: Batch, ledger: Ledger, out: str) -> str:

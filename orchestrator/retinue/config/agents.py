@@ -107,7 +107,7 @@ def _read(path: Path, config: Config, *, is_project: bool) -> tuple[str, NamedAg
     # Every parent's prompt carries the description, as one line of a list.
     if len(description := " ".join(agent.description.split())) > MAX_DESCRIPTION_CHARS:
         notes.append(f"its description is cut to {MAX_DESCRIPTION_CHARS:,} characters")
-    fields = _set_in(agent) | {
+    fields: dict[str, Any] = _set_in(agent) | {
         "description": description[:MAX_DESCRIPTION_CHARS],
         "prompt": f"{agent.prompt}\n\n{body}".strip(),
     }

@@ -10,8 +10,8 @@ from retinue.errors import ConfigError
 
 MAX_BYTES = 256 * 2**10
 _PARTS = re.compile(r"(\s*+---[ \t]*+\n(?:.*?\n)??)---[ \t]*+(?:\n|$)(.*)", re.DOTALL)
-# Claude Code writes a description as bare prose, with colons and sample dialogue, which is not YAML. Whatever looks like
-# a key ends it, so that a badly typed `tools:` is an error and not a part of the description.
+# Claude Code writes a description as bare prose, with colons and sample dialogue, which is not YAML. Whatever looks
+# like a key ends it, so that a badly typed `tools:` is an error and not a part of the description.
 _DIALOGUE = r"(?i:context|examples?|user|assistant|commentary|https?):"
 _KEY = r"""\#|["']?[\w-]++["']?[ \t]*+:|[ \t]++(?i:[a-z_-]*tools(?:ets)?|model)[ \t]*+:"""
 _PROSE = re.compile(rf"""(?m)^description:[ \t]*+([^\s|>"'].*+(?:\n(?:(?={_DIALOGUE})|(?!{_KEY})).*+)*+)""")

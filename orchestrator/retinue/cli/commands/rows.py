@@ -22,6 +22,7 @@ def map_parser(description: str) -> ArgumentParser:
     add("--concurrency", type=positive, metavar="N", help="rows at once (default: delegation.max_concurrent_children)")
     add("--limit", type=positive, metavar="N", help="do only the first N rows of the input")
     add("--id-column", metavar="COLUMN", help="the column that tells rows apart")
+    add("--redo-degraded", action="store_true", help="also redo rows that were done without a selected toolset")
     add("--prune", action="store_true", help="go on even if most of the file's records are for rows that are gone")
     add("--dry-run", action="store_true", help="print the prompts that are due; call no model and write nothing")
     for more in (options.add_run, options.add_quiet, options.add_url):

@@ -38,8 +38,13 @@ class Format(Protocol):
     def encode(self, record: Record) -> bytes: ...
 
 
-def is_done(record: Record) -> bool:
-    return record.get("status") == "completed" and str(record.get("degraded")).lower() != "true"
+def is_completed(record: Record) -> bool:
+    return record.get("status") == "completed"
+
+
+def is_degraded(record: Record) -> bool:
+    """A spreadsheet saves it as TRUE."""
+    return str(record.get("degraded")).lower() == "true"
 
 
 def _fields(result: Result) -> Record:
@@ -122,7 +127,7 @@ class Table:
             for cells in reader:
                 if _is_ours(record := dict(zip(header, cells, strict=False))):
                     yield record
-                elif any(cells) and last.endswith(("\n", "\r")):
+                elif any(cells) and (last.endswith(("\n", "\r")) or not cells[0].isdecimal()):
                     raise ForeignLineError(reader.line_num)
         except csv.Error as error:
             if "unexpected end" not in str(error):

@@ -10,7 +10,7 @@ from typing import Any
 from retinue import UsageError
 from retinue.frontends.rows.job import Job, digest
 from retinue.frontends.rows.objects import as_text
-from retinue.frontends.rows.row import MAX_ROW_CHARS, Row
+from retinue.frontends.rows.row import MAX_COLUMNS, MAX_ROW_CHARS, Row
 
 Record = dict[str, Any]
 
@@ -110,6 +110,8 @@ class Ledger:
         keys = digest(identity, times), digest(asked, id_ or self._see(asked, row.line)[0])
         self.total += 1
         self.columns.update(dict.fromkeys(row.cells))
+        if len(self.columns) > MAX_COLUMNS:
+            raise UsageError(f"{place}: over the limit of {MAX_COLUMNS:,} different columns; remove those not needed")
         values = (self.total, *keys, id_, goal, json.dumps(row.cells))
         self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", values)
 

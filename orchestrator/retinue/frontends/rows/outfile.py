@@ -26,6 +26,7 @@ class OutFile:
                 ) from None
             # Its last holder may have replaced it between our open and our lock.
             if self._is_in_place():
+                self._size = self._file.tell()
                 break
             self._file.close()
 
@@ -35,14 +36,16 @@ class OutFile:
             raise self._fault
         try:
             while line:
-                line = line[self._file.write(line) :]
+                written = self._file.write(line)
+                self._size += written
+                line = line[written:]
         except OSError as error:
             self._fault = self._failure(error)
             raise self._fault from None
 
     def replace(self, lines: Iterable[bytes]) -> None:
         """All at once or not at all."""
-        is_taken = self.path.exists() and not self._is_in_place()
+        is_taken = self.path.exists() and not self._is_as_we_left_it()
         target = self.path.with_stem(f"{self.path.stem}.{os.urandom(4).hex()}") if is_taken else self.path
         draft = target.with_name(f".{target.name}.draft")
         try:
@@ -63,14 +66,17 @@ class OutFile:
                 raise self._failure(error) from None
             raise
         self._file.close()
-        self._file = successor
+        self._file, self._size = successor, successor.tell()
         if is_taken:
-            raise RetinueError(f"another program replaced {self.path}, so the results are in {target}")
+            raise RetinueError(f"another program wrote to {self.path}, so the results are in {target}")
 
     def close(self, *, has_records: bool) -> None:
-        if self._is_new and not has_records and self._is_in_place():
+        if self._is_new and not has_records and self._is_as_we_left_it():
             self.path.unlink()
         self._file.close()
+
+    def _is_as_we_left_it(self) -> bool:
+        return self._is_in_place() and os.fstat(self._file.fileno()).st_size == self._size
 
     def _is_in_place(self) -> bool:
         try:

@@ -13,15 +13,12 @@ from retinue.frontends.rows.job import Job
 from retinue.frontends.rows.ledger import Entry, Ledger
 from retinue.frontends.rows.results import Results
 
-_HELD = 2000
-
 
 @dataclass
 class Tally:
     due: int
     statuses: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
-    degraded: bool = False
 
     @property
     def failed(self) -> int:
@@ -37,7 +34,6 @@ class Tally:
     def add(self, result: Result) -> None:
         self.statuses[result.status] += 1
         self.usage += result.usage
-        self.degraded |= result.degraded
 
 
 class Batch:
@@ -52,7 +48,6 @@ class Batch:
     ) -> None:
         disk = anyio.CapacityLimiter(1)  # the ledger and the file take one thread at a time
         under_way: dict[int, Entry] = {}
-        unstarted: list[tuple[Entry, Result]] = []
 
         async def draw(entries: Iterator[Entry]) -> Entry | None:
             return await anyio.to_thread.run_sync(lambda: next(entries, None), limiter=disk)
@@ -70,17 +65,10 @@ class Batch:
                 seen(entry, result)
 
         async def deliver(index: int, result: Result) -> None:
-            entry = under_way.pop(index)
-            # A run that can't start fails its first tasks and then raises. That should leave the file as it was.
-            if result.status == "failed" and not (result.seconds or self.tally.statuses) and len(unstarted) < _HELD:
-                unstarted.append((entry, result))
-            else:
-                await keep(entry, result)
+            await keep(under_way.pop(index), result)
 
         handle = orchestrator.submit_each(tasks(), deliver, title=f"map: {self._job.template.text}", **arguments)
         await handle
-        for entry, result in unstarted:
-            await keep(entry, result)
         # A run that reaches its time budget draws no more tasks, and each row is owed a record.
         missed = Result(
             run_id=handle.id, task_id="", status="cancelled", text="", error="the run ended before its turn"

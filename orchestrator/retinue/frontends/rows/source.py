@@ -17,7 +17,7 @@ def name_of(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-def read_rows(path: str, wanted: list[str], note: Callable[[str], None]) -> Iterator[Row]:
+def read_rows(path: str, wanted: list[str], warn: Callable[[str], None]) -> Iterator[Row]:
     name = name_of(path)
     if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("there are no rows; name a CSV or JSONL file, or pipe one in")
@@ -27,7 +27,7 @@ def read_rows(path: str, wanted: list[str], note: Callable[[str], None]) -> Iter
             top = list(islice(lines, _SNIFFED_LINES))
             lines = chain(top, lines)
             yield from (
-                read_objects(lines, name, wanted) if _is_json(path, top) else read_table(lines, name, wanted, note)
+                read_objects(lines, name, wanted) if _is_json(path, top) else read_table(lines, name, wanted, warn)
             )
     except OSError as error:
         raise UsageError(f"can't read {name}: {error.strerror}; check the path and its permissions") from None
