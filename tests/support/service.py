@@ -5,6 +5,7 @@ import re
 import signal
 import urllib.error
 import urllib.request
+from contextlib import asynccontextmanager
 
 from retinue.frontends.service.client import RemoteOrchestrator
 from support.world import PATIENCE, wait_for
@@ -52,6 +53,18 @@ class Service:
 
     def client(self, **arguments):
         return RemoteOrchestrator(self.url, self.token, **arguments)
+
+    @asynccontextmanager
+    async def mcp_client(self, mode="auto"):
+        """The MCP SDK's client on /mcp. The mode "legacy" speaks the handshake era."""
+        import httpx2
+        from mcp import Client
+        from mcp.client.streamable_http import streamable_http_client
+
+        headers = {"Authorization": f"Bearer {self.token}"}
+        async with httpx2.AsyncClient(headers=headers, timeout=PATIENCE, trust_env=False) as http:
+            async with Client(streamable_http_client(f"{self.url}/mcp", http_client=http), mode=mode) as client:
+                yield client
 
     def request(self, path, body=None, **headers):
         """The status, and the body as JSON or text. With a body it is a POST. `_` in a header's name is `-`."""

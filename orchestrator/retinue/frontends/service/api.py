@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterable
 from typing import Annotated, Any
 
+import anyio
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
 from fastapi.sse import EventSourceResponse, ServerSentEvent
@@ -11,6 +12,7 @@ from retinue import Answer, Handle, Question, RunSummary, Status, UsageError
 from retinue.frontends.service.bodies import Cancelling, Failure, Outcome, Pruning, Steering, Submission
 from retinue.frontends.service.runs import Runs
 
+_SETTLE_SECONDS = 5
 _LARGEST = 2**62  # what SQLite can compare
 
 # The gate checks the token before a body is read. The scheme is here for the OpenAPI document.
@@ -100,7 +102,11 @@ async def steer(run: Found, steering: Steering, runs: Served) -> None:
 async def cancel(run: Found, runs: Served, cancelling: Cancelling | None = None) -> None:
     """Stop the run, or one task and all under it. A run that has ended stays as it is."""
     if runs.orchestrator.handle(run.id) or (await runs.find(run.id)).status in ("running", "interrupted"):
-        _going(run, runs).cancel(cancelling.task_id if cancelling else None)
+        handle, task_id = _going(run, runs), cancelling.task_id if cancelling else None
+        handle.cancel(task_id)
+        # Until the journal has its end, a restart would resume the run.
+        with anyio.move_on_after(_SETTLE_SECONDS if task_id is None else 0):
+            await handle.wait()
 
 
 @router.get("/questions")

@@ -9,6 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from retinue import Event, Handle, Orchestrator, RetinueError, RunArguments, RunSummary, Task, UsageError
+from retinue.events import RunStarted
 from retinue.frontends.service.bodies import Failure, Outcome, Submission, listed
 from retinue.frontends.service.desk import Desk
 from retinue.frontends.service.marks import Mark, read_mark
@@ -49,13 +50,17 @@ class Runs:
         if earlier is None:
             return await self.find(handle.id), True
         if not await self._is_same(earlier, submission):
-            raise KeyReusedError(f"this idempotency key began the run {earlier.id}, with other tasks; use a new key")
+            raise KeyReusedError(f"this idempotency key began the run {earlier.id}, with other work; use a new key")
         return _shown(earlier), False
 
     def _narrowed(self, submission: Submission, mark: Mark) -> RunArguments:
-        most_turns = self.arguments.get("max_turns") or self.orchestrator.config.agent.max_turns
+        config = self.orchestrator.config
+        usual_turns = config.delegation.max_iterations if submission.tasks else config.agent.max_turns
+        most_turns = self.arguments.get("max_turns") or usual_turns
         if most_turns and (submission.max_turns or 0) > most_turns:
             raise UsageError(f"max_turns: the service allows at most {most_turns}")
+        if (submission.concurrency or 0) > (most := config.delegation.max_concurrent_children):
+            raise UsageError(f"concurrency: the service allows at most {most} (its delegation.max_concurrent_children)")
         return {
             **self.arguments,
             "only": submission.toolsets,
@@ -77,7 +82,7 @@ class Runs:
         wanted = [submission.task] if submission.task else submission.tasks or []
         found: list[Task] = []
         async for event in self.orchestrator.events(run.id):
-            if event.type == "run_started" and event.options.batch != bool(submission.tasks):
+            if event.type == "run_started" and not _fits(event, submission):
                 return False
             if event.type == "task_created" and event.parent_id is None:
                 found.append(event.task)
@@ -88,9 +93,8 @@ class Runs:
         # A batch's title starts with the number of its tasks.
         return found == wanted and (not submission.tasks or run.title.startswith(f"{len(wanted)} "))
 
-    async def resume_all(self) -> dict[str, Handle[Any]]:
-        """Oldest first. Runs that somebody began at a terminal are theirs to resume. Returns them by their labels."""
-        resumed: dict[str, Handle[Any]] = {}
+    async def resume_all(self) -> None:
+        """Oldest first. Runs that somebody began at a terminal are theirs to resume."""
         for run in reversed(await self.orchestrator.runs(-1, unfinished=True)):
             if run.resumable and (mark := read_mark(run.label)):
                 try:
@@ -98,9 +102,7 @@ class Runs:
                 except RetinueError as error:
                     self._note(run.id, RetinueError(f"it can't be resumed: {error}"))
                 else:
-                    resumed[str(mark)] = handle
                     self.watch(handle)
-        return resumed
 
     def watch(self, handle: Handle[Any]) -> None:
         async def note_failure() -> None:
@@ -138,6 +140,13 @@ class Runs:
                     committed = time.time()
                     await self.orchestrator.runs(0)  # reading the journal commits all that came before
                 yield event
+
+
+def _fits(started: RunStarted, submission: Submission) -> bool:
+    """A caller who asks for fewer tools this time must not take the earlier run for that."""
+    options = started.options
+    asked = options.model_validate({"workspace": "", "only": submission.toolsets, "block": submission.block})
+    return (options.batch, options.only) == (bool(submission.tasks), asked.only) and {*asked.block} <= {*options.block}
 
 
 def _shown(run: RunSummary) -> RunSummary:

@@ -4,12 +4,15 @@ import socket
 from collections.abc import Callable
 
 import anyio
+from starlette.routing import Route
 
 from retinue import Orchestrator, RunArguments, UsageError
+from retinue.frontends.cron import Job
 from retinue.frontends.service.app import build_app
 from retinue.frontends.service.bodies import listed
 from retinue.frontends.service.gate import Gate
 from retinue.frontends.service.listening import answer_requests
+from retinue.frontends.service.mcp_endpoint import McpEndpoint
 from retinue.frontends.service.runs import Runs
 
 
@@ -27,9 +30,13 @@ async def serve(
     async with anyio.create_task_group() as group:
         runs = Runs(orchestrator, arguments, group, log)
         app = build_app(runs, warm)
+        app.router.routes.append(Route("/mcp", McpEndpoint(runs, group)))
         group.start_soon(_warm_up, runs, has_workers, warm, log)
         # Before any request is answered, so that a client which comes back never finds its run interrupted.
         await runs.resume_all()
+        for name in orchestrator.config.cron:
+            job = Job(orchestrator, name, arguments)
+            group.start_soon(job.keep_schedule, await job.resume(log), log)
         await answer_requests(Gate(app, token), listener)
 
 
