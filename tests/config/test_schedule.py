@@ -64,7 +64,5 @@ def test_a_faulty_job_is_told_with_its_line(tmp_path, lines, fault):
 
 
 def test_hermess_settings_are_no_jobs(tmp_path):
-    cron = (
-        "  wrap_response: true\n  provider:\n  chronos: {url: x}\n  a: {schedule: every day, prompt: x}"
-    )
+    cron = "  wrap_response: true\n  provider:\n  chronos: {url: x}\n  a: {schedule: every day, prompt: x}"
     assert list(load(tmp_path, cron)) == ["a"]

@@ -3,7 +3,6 @@
 import json
 import re
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -25,7 +24,7 @@ class HermesJob:
     remarks: list[str] = field(default_factory=list)
 
 
-def read_jobs(path: Path, timezone: str | None) -> Iterator[HermesJob]:
+def read_jobs(path: Path, timezone: str | None) -> list[HermesJob]:
     """Hermes has one time zone for all its jobs."""
     try:
         data = json.loads(loading.read(path, missing_ok=True) or b"[]", strict=False)
@@ -34,14 +33,14 @@ def read_jobs(path: Path, timezone: str | None) -> Iterator[HermesJob]:
     jobs = data.get("jobs") if isinstance(data, dict) else data
     if not isinstance(jobs, list) or not all(isinstance(job, dict) for job in jobs):
         raise ConfigError(f"{path} holds no list of jobs")
-    taken: set[str] = set()
+    by_name: dict[str, HermesJob] = {}
     for number, job in enumerate(jobs, 1):
         name = "-".join(re.findall(r"\w+", str(job.get("name") or job.get("id") or "").lower()))[:48] or "job"
         # Hermes lets jobs share a name. The other three would be read as a misplaced job's keys.
-        while name in taken or name in ("jobs", "prompt", "schedule"):
+        while name in by_name or name in ("jobs", "prompt", "schedule"):
             name = f"{name}-{number}"
-        taken.add(name)
-        yield _converted(name, job, timezone)
+        by_name[name] = _converted(name, job, timezone)
+    return list(by_name.values())
 
 
 def _converted(name: str, job: dict[str, Any], timezone: str | None) -> HermesJob:

@@ -10,6 +10,7 @@ from typing import Any
 from retinue.config import loading
 from retinue.config.document import Document
 from retinue.config.file import ConfigFile
+from retinue.config.hermes_jobs import read_jobs
 from retinue.config.hosts import PLACES, HostFile
 from retinue.config.schema import Config
 from retinue.config.section import Section, split_names
@@ -17,7 +18,7 @@ from retinue.errors import ConfigError, UsageError
 from retinue.models.presets import PRESETS
 from retinue.toolsets import names
 
-_BY_NAME = ("mcp_servers", "providers", "platform_toolsets", "custom_toolsets")
+_BY_NAME = ("mcp_servers", "providers", "platform_toolsets", "custom_toolsets", "cron")
 # These hold guards, which have to arrive even where the config already has the section.
 _BY_KEY = ("agent", "approvals", "terminal", "security")
 
@@ -54,12 +55,12 @@ def _find(source: str) -> Path:
 def _from_hermes(path: Path, target: ConfigFile, report: Imported) -> None:
     source = loading.read(path)
     config, data = loading.parse(source, path), Config.reshape(Document(source, path).data or {})
-    if unused := list(_unused(config, data)):
+    if unused := list(_unused(config, {key: value for key, value in data.items() if key != "timezone"})):
         report.left.append(f"keys that Retinue does not use: {', '.join(unused)}")
     kept = _used(config, data)
     for platform in kept.get("platform_toolsets") or {}:
         if (profile := getattr(config.platform_toolsets, platform)) is not None:
-            kept["platform_toolsets"][platform] = _profile(platform, profile, config, report)
+            kept["platform_toolsets"][platform] = _selection(f"platform_toolsets.{platform}", profile, config, report)
     for section, value in kept.items():
         by_name = section in _BY_NAME or (section in _BY_KEY and target.has(section))
         for place, entry in [((section, k), v) for k, v in (value or {}).items()] if by_name else [((section,), value)]:
@@ -68,11 +69,33 @@ def _from_hermes(path: Path, target: ConfigFile, report: Imported) -> None:
     for key, server in config.mcp_servers.items():
         if server.tools.include == ():
             report.notes.append(f"{key} offers no tools, as its tools.include is empty; remove that key for all")
+    _carry_jobs(path, data.get("timezone"), config, target, report)
     _carry_variables(path, kept, target, report)
     if path.with_name("mcp-tokens").exists():
         report.left.append("servers' sign-ins: run `retinue mcp login NAME` for each")
-    if lacked := [name for name in ("memories", "skills", "sessions", "cron") if path.with_name(name).exists()]:
+    if lacked := [name for name in ("memories", "skills", "sessions") if path.with_name(name).exists()]:
         report.left.append(f"Hermes's own folders: {', '.join(lacked)}")
+
+
+def _carry_jobs(path: Path, timezone: str | None, config: Config, target: ConfigFile, report: Imported) -> None:
+    timezone = loading.read_dotenv(path.with_name(".env")).get("HERMES_TIMEZONE") or timezone
+    try:
+        jobs = read_jobs(path.with_name("cron") / "jobs.json", timezone)
+    except ConfigError as error:
+        report.left.append(f"scheduled jobs: {error}")
+        return
+    for job in jobs:
+        place = f"cron.{job.name}"
+        if job.entry is None:
+            report.left.append(f"{place}: {job.remarks[0]}")
+            continue
+        if isinstance(chosen := split_names(job.entry.get("enabled_toolsets")), tuple):
+            job.entry["enabled_toolsets"] = _selection(f"{place}.enabled_toolsets", chosen, config, report)
+        _carry(("cron", job.name), job.entry, target, report)
+        if place in report.carried:
+            report.notes += [f"{place}: {remark}" for remark in job.remarks]
+    if any(name.startswith("cron.") for name in report.carried):
+        report.notes.append("`retinue serve` runs the jobs; pause them in Hermes, or they run twice")
 
 
 def _carry_variables(path: Path, kept: Any, target: ConfigFile, report: Imported) -> None:
@@ -89,12 +112,12 @@ def _carry_variables(path: Path, kept: Any, target: ConfigFile, report: Imported
         report.left.append(f"variables that nothing here uses: {', '.join(others)}")
 
 
-def _profile(platform: str, profile: tuple[str, ...], config: Config, report: Imported) -> list[str]:
+def _selection(place: str, chosen: tuple[str, ...], config: Config, report: Imported) -> list[str]:
     explicit = {names.NO_MCP, *names.ALL, *config.mcp_servers}
-    if not config.mcp_servers or any(name in explicit or name.startswith("mcp-") for name in split_names(profile)):
-        return list(profile)
-    report.notes.append(f"added mcp-* to platform_toolsets.{platform}, since Hermes gave it every server unasked")
-    return [*profile, names.EVERY_SERVER]
+    if not config.mcp_servers or any(name in explicit or name.startswith("mcp-") for name in chosen):
+        return list(chosen)
+    report.notes.append(f"added mcp-* to {place}, since Hermes gave it every server unasked")
+    return [*chosen, names.EVERY_SERVER]
 
 
 def _field(section: Section, key: str) -> str | None:
@@ -105,9 +128,9 @@ def _field(section: Section, key: str) -> str | None:
 def _unused(parsed: Any, data: Any, path: str = "") -> Iterator[str]:
     if isinstance(data, dict) and isinstance(parsed, Section | dict):
         for key, value in data.items():
-            if isinstance(parsed, dict):
-                yield from _unused(parsed.get(key), value, f"{path}{key}.")
-            elif name := _field(parsed, key):
+            if isinstance(parsed, dict) and key in parsed:
+                yield from _unused(parsed[key], value, f"{path}{key}.")
+            elif isinstance(parsed, Section) and (name := _field(parsed, key)):
                 yield from _unused(getattr(parsed, name), value, f"{path}{key}.")
             elif key != "disabled" and value not in (None, "", [], {}):
                 yield path + key
@@ -119,7 +142,7 @@ def _used(parsed: Any, data: Any) -> Any:
         fields = {key: name for key in data if (name := _field(parsed, key)) and data[key] != ""}
         return {key: _used(getattr(parsed, name), data[key]) for key, name in fields.items()}
     if isinstance(data, dict) and isinstance(parsed, dict):
-        return {key: _used(parsed.get(key), value) for key, value in data.items()}
+        return {key: _used(parsed[key], value) for key, value in data.items() if key in parsed}
     # The document holds every scalar as text. Write numbers and switches as what they are.
     is_typed = isinstance(parsed, bool | int | float)
     return (int(parsed) if isinstance(parsed, float) and parsed.is_integer() else parsed) if is_typed else data
