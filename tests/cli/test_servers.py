@@ -20,6 +20,24 @@ def test_add_test_and_remove(world):
     assert "no servers are configured" in world.cli("mcp", "list").stderr
 
 
+NPX = {"command": "npx", "args": ["-y", "thing", "--", "--env", "x"], "env": {"A": "b"}}
+
+
+@pytest.mark.parametrize(
+    ("words", "entry"),
+    [
+        ("it --env A=b -- npx -y thing -- --env x", NPX),
+        ("--env A=b --connect-timeout 5 it -- npx -y thing -- --env x", NPX | {"connect_timeout": 5}),
+        ("it --env A=b --command npx --args -y thing -- --env x", NPX),
+        ("it --auth oauth https://example.com/mcp", {"url": "https://example.com/mcp", "auth": "oauth"}),
+    ],
+)
+def test_options_may_come_anywhere_before_the_servers_own_line(world, words, entry):
+    done = world.cli("mcp", "add", *words.split())
+    assert done.returncode == 0, done.stderr
+    assert yaml.safe_load((world.home / "config.yaml").read_text())["mcp_servers"] == {"it": entry}
+
+
 def test_the_list_starts_nothing_and_shows_no_secret(world):
     awkward(world, env={"KEY": "sesame"})
     configure(world, "a", url="https://me:sesame@example.com/sesame?key=sesame", headers={"Key": "sesame"})

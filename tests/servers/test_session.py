@@ -39,8 +39,9 @@ async def test_every_stateless_request_names_retinue(world):
     assert names_given(requests) == [RETINUE] * len(requests)
 
 
-async def test_a_server_that_exits_at_the_probe_gets_the_handshake_and_is_not_probed_again_from_any_folder(world):
-    awkward(world, does={"unknown": "exit"})
+@pytest.mark.parametrize("reaction", ["exit", "ignore"])
+async def test_a_server_that_fails_the_probe_gets_the_handshake_and_is_not_probed_again_anywhere(world, reaction):
+    awkward(world, does={"unknown": reaction})
     for _ in range(2):
         async with hosting(world) as host:
             assert await host.text("echo", text="hi") == "hi"

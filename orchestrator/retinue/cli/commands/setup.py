@@ -2,6 +2,7 @@
 
 import argparse
 from argparse import ArgumentParser
+from typing import Any
 
 from retinue.cli import options
 from retinue.cli.options import action, command
@@ -43,11 +44,23 @@ def doctor_parser(description: str) -> ArgumentParser:
     return parser
 
 
+class _ActionParser(ArgumentParser):
+    """Keeps a server's own line from argparse, which would drop a `--` in it, and refuse it after an option."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self.get_default("command") != "servers:add":
+            return super().parse_known_args(args, namespace)
+        at = next((index for index, word in enumerate(args) if word in ("--", "--args")), len(args))
+        parsed, rest = super().parse_known_args(args[:at], namespace)
+        parsed.line += [*(word for word in rest if not word.startswith("-")), *args[at + 1 :]]
+        return parsed, [word for word in rest if word.startswith("-")]
+
+
 def mcp_parser(description: str) -> ArgumentParser:
     parser = command(
         "mcp", "servers:list_", description, "retinue mcp add git -- uvx mcp-server-git", "retinue mcp test git"
     )
-    actions = parser.add_subparsers(title="actions", prog="retinue mcp")
+    actions = parser.add_subparsers(title="actions", prog="retinue mcp", parser_class=_ActionParser)
     add = action(actions, "add", "servers:add", "add a server to the config").add_argument
     add("name")
     add("line", nargs="*", metavar="-- COMMAND ARG", help="the command to start, after --")
