@@ -38,6 +38,15 @@ def test_options_may_come_anywhere_before_the_servers_own_line(world, words, ent
     assert yaml.safe_load((world.home / "config.yaml").read_text())["mcp_servers"] == {"it": entry}
 
 
+def test_a_line_that_names_a_file_here_keeps_this_folder(world):
+    (world.workspace / "server.js").touch()
+    world.config = None
+    world.cli("mcp", "add", "own", "--", "node", "server.js")
+    world.cli("mcp", "add", "roaming", "--", "mcp-server-git", "--repository", ".")
+    own, roaming = yaml.safe_load((world.home / "config.yaml").read_text())["mcp_servers"].values()
+    assert (own["cwd"], "cwd" in roaming) == (str(world.workspace.resolve()), False)
+
+
 def test_the_list_starts_nothing_and_shows_no_secret(world):
     awkward(world, env={"KEY": "sesame"})
     configure(world, "a", url="https://me:sesame@example.com/sesame?key=sesame", headers={"Key": "sesame"})

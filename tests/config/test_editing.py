@@ -76,3 +76,13 @@ def test_a_linked_file_stays_linked_and_becomes_private_when_it_may_hold_a_key(t
         file.add(("mcp_servers", name), entry)
         file.save()
         assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, mode)
+
+
+def test_an_edit_never_overwrites_one_that_was_saved_meanwhile(tmp_path):
+    first, second = (ConfigFile(tmp_path / "config.yaml") for _ in range(2))
+    first.add(("mcp_servers", "a"), ENTRY)
+    second.add(("mcp_servers", "b"), ENTRY)
+    first.save()
+    with pytest.raises(ConfigError, match="was changed meanwhile"):
+        second.save()
+    assert load(first.path) == {"mcp_servers": {"a": ENTRY}}

@@ -26,9 +26,12 @@ def keys_of(section, prefix=""):
     for name, field in section.model_fields.items():
         if section is not ModelConfig and issubclass(section, ModelConfig) and name in ModelConfig.model_fields:
             continue
-        key = f"{prefix}{name}{'.NAME' if get_origin(field.annotation) is dict and not prefix else ''}"
+        if (key := prefix + name) in ON_THEIR_OWN_PAGES:
+            yield key, (None, set())
+            continue
+        key += ".NAME" if get_origin(field.annotation) is dict and not prefix else ""
         inner = section_in(field.annotation)
-        if inner in (None, ModelConfig) or key in ON_THEIR_OWN_PAGES:
+        if inner in (None, ModelConfig):
             default = None if field.default_factory or field.is_required() or field.default == "" else field.default
             aliases = {alias for alias, meant in section.aliases.items() if meant == name}
             yield key, (list(default) if isinstance(default, tuple) else default, aliases)

@@ -1,5 +1,6 @@
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -83,15 +84,13 @@ async def test_with_elicitation_off_it_is_not_declared_and_nobody_is_asked(world
 
 async def test_a_server_that_is_busy_with_one_call_is_not_judged_by_its_silence_to_others(world):
     awkward(world, timeout=0.5)
-    busy = Caller(answer=YES, thinking=2)
-
-    async def meanwhile():
+    async with hosting(world) as host, anyio.create_task_group() as group:
+        group.start_soon(partial(host.call, "ask", busy := Caller(thinking=60), **QUESTION))
         await until(lambda: busy.questions)
-        return await host.error("freeze")
-
-    async with hosting(world) as host:
-        answer, silence = await anyio.gather(host.text("ask", busy, **QUESTION), meanwhile())
-    assert (json.loads(answer)["action"], "did not answer" in silence) == ("accept", True)
+        for _ in range(3):
+            assert "did not answer within" in await host.error("freeze")
+        assert (len(world.logged("it", "tools/list")), len(world.logged("it", "start"))) == (1, 1)
+        group.cancel()
 
 
 async def test_over_http_a_question_finds_its_own_run(world, web):

@@ -1,8 +1,10 @@
 """`retinue mcp add|remove|list|test|login`."""
 
+import os
 import re
 import shlex
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from retinue import ConfigFile, UsageError
@@ -30,6 +32,7 @@ def add(arguments: Namespace) -> int:
         "command": line[0] if line else None,
         "args": line[1:],
         "env": _pairs(arguments.env, "=", "--env"),
+        "cwd": str(Path.cwd()) if any(map(_is_a_file_here, line)) else None,
         "url": arguments.url,
         "headers": headers,
         "transport": arguments.transport,
@@ -42,10 +45,17 @@ def add(arguments: Namespace) -> int:
     )
     file.save()
     show(f"Added '{arguments.name}' to {file.path}.")
+    if entry["cwd"]:
+        show(f"It starts in {entry['cwd']}, since its line names a file there.")
     if token in headers.get("Authorization", ""):
         show(f"Put its token in {file.path.with_name('.env')} as {token}=…")
     show(f"Next: retinue mcp {'login' if arguments.auth == 'oauth' else 'test'} {shlex.quote(arguments.name)}")
     return exits.COMPLETED
+
+
+def _is_a_file_here(word: str) -> bool:
+    """Without a `cwd`, `node server.js` would run a file of that name in whichever folder a later run starts in."""
+    return not word.startswith("/") and ("." in word or "/" in word) and os.path.isfile(word)  # noqa: PTH113
 
 
 def _pairs(texts: list[str], separator: str, option: str) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """The config file, for the commands that set it up."""
 
+import fcntl
 import os
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ class ConfigFile:
         self.path = loading.config_path(path)
         self._private = False
         self._variables: dict[str, str] = {}
-        source = loading.read(self.path, missing_ok=True)
+        source = self._source = loading.read(self.path, missing_ok=True)
         self.data: dict[str, Any] = Document(source, self.path).data or {}
         if not isinstance(self.data, dict):
             loading.parse(source, self.path)
@@ -79,9 +80,12 @@ class ConfigFile:
         ]
 
     def save(self) -> None:
-        with _explained(self.path):
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _replace(self.path, self._text.replace("\n", self._newline).encode(), private=self._private)
+        with _writing(self.path):
+            if loading.read(self.path, missing_ok=True) != self._source:
+                raise ConfigError(f"{self.path} was changed meanwhile, and is left as it is; run the command again")
+            content = self._text.replace("\n", self._newline).encode()
+            _replace(self.path, content, private=self._private)
+            self._source = content
             if self._variables:
                 dotenv = self.path.with_name(".env")
                 lines = "".join(f"{name}='{_escaped(value)}'\n" for name, value in self._variables.items())
@@ -135,8 +139,16 @@ def _replace(path: Path, content: bytes, *, private: bool) -> None:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _writing(path: Path) -> Iterator[None]:
+    """One command at a time. The lock is on the folder, since the file is replaced."""
     try:
-        yield
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
     except OSError as error:
         raise ConfigError(f"can't write {path}: {error.strerror}; check its folder's permissions") from None
