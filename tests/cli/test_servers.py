@@ -87,4 +87,4 @@ def test_a_failed_test_exits_1_with_the_servers_last_words(world):
     configure(world, command="sh", args=["-c", "echo bad key $API_KEY >&2; exit 4"], env={"API_KEY": "sesame-sesame"})
     done = world.cli("mcp", "test", "it")
     assert done.returncode == 1
-    assert "exited with status 4\n  | bad key [redacted]" in done.stderr
+    assert "exited with status 4 | bad key [redacted]" in " ".join(done.stderr.split())
