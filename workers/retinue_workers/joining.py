@@ -102,20 +102,25 @@ class _Remote:
         if len(secret) < SHORTEST_SECRET or "\ufffd" in secret:
             fault = f"the join secret is missing, under {SHORTEST_SECRET} characters or not UTF-8"
             return Parting(f"{fault}; pass --secret-file, or set RETINUE_JOIN_SECRET", is_final=True)
+        if absence := await _absence_at(arguments.connect):
+            self._failed_handshakes = 0
+            return Parting(f"no orchestrator answers at {arguments.connect} ({absence})")
         name = f"{arguments.name or socket.gethostname()}-{identity[:4].decode()}"
         try:
             with dial(arguments.connect, identity, secret) as link:
                 self._worker = Worker(link, self._providers, hidden, on_welcome=lambda: self._joined(name))
                 parting = await self._worker.serve(_greeting(arguments, secret, identity, name), give_up=True)
-                handshake_failed = link.handshake_failed()
+                self._failed_handshakes = self._failed_handshakes + 1 if link.handshake_failed() else 0
         except AddressError as error:
             return Parting(str(error), is_final=True)
         finally:
             self._has_joined = False
-        if handshake_failed and not self._leaving:
-            return await self._explain_handshake()
-        self._failed_handshakes = 0
-        return parting
+        if not self._failed_handshakes:
+            return parting
+        reason = f"{arguments.connect} answers, but the encrypted handshake fails"
+        if self._failed_handshakes < _FAILED_HANDSHAKES:
+            return Parting(reason)
+        return Parting(f"{reason}: the join secret is wrong; use the one that the orchestrator has", is_final=True)
 
     def _read_secret(self) -> tuple[str, tuple[str, ...]]:
         """The secret, and the paths to keep from tools."""
@@ -124,18 +129,6 @@ class _Remote:
         path = Path(name).absolute()
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             return file.read(_LONGEST_SECRET_FILE).strip(), (str(path), str(path.resolve()))
-
-    async def _explain_handshake(self) -> Parting:
-        """A tunnel or a published port accepts connections while the orchestrator is away. That is no wrong secret."""
-        address = self._arguments.connect
-        if not await _speaks_zeromq(address):
-            self._failed_handshakes = 0
-            return Parting(f"{address} accepts connections, but no orchestrator admits workers there")
-        self._failed_handshakes += 1
-        reason = f"{address} answers, but the encrypted handshake fails"
-        if self._failed_handshakes < _FAILED_HANDSHAKES:
-            return Parting(reason)
-        return Parting(f"{reason}: the join secret is wrong; use the one that the orchestrator has", is_final=True)
 
     def _joined(self, name: str) -> None:
         self._has_joined = True
@@ -168,13 +161,21 @@ class _Remote:
                 self._leaving = True
 
 
-async def _speaks_zeromq(address: str) -> bool:
-    """A ZeroMQ socket sends its signature unasked."""
+async def _absence_at(address: str) -> str | None:
+    """Why there is nothing to join, unless a ZeroMQ socket sends its signature, as it does unasked.
+
+    ZeroMQ would not say. And a tunnel accepts connections while the orchestrator is away, which is no wrong secret.
+    """
     host, _, port = address.removeprefix("tcp://").rpartition(":")
-    with anyio.move_on_after(_GREETING_SECONDS), suppress(OSError, anyio.EndOfStream, anyio.BrokenResourceError):
-        async with await anyio.connect_tcp(host.strip("[]"), int(port)) as stream:
-            return await stream.receive(1) == _ZEROMQ_SIGNATURE
-    return False
+    with anyio.move_on_after(_GREETING_SECONDS):
+        try:
+            async with await anyio.connect_tcp(host.strip("[]"), int(port)) as stream:
+                return None if await stream.receive(1) == _ZEROMQ_SIGNATURE else "something else listens there"
+        except (socket.gaierror, UnicodeError):
+            return "the host's name is unknown"
+        except (OSError, anyio.EndOfStream, anyio.BrokenResourceError):
+            return "the connection fails"
+    return "it is silent; check that this is the port of --listen, and that no firewall is in the way"
 
 
 def _replace(path: Path, text: str) -> None:
