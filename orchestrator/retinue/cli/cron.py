@@ -5,8 +5,9 @@ from argparse import Namespace
 from pydantic_core import to_json
 
 from retinue.cli import exits
+from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import orchestrator_for
-from retinue.cli.oneshot import report, watch
+from retinue.cli.oneshot import saying_how_to_resume
 from retinue.cli.text import show, show_table
 from retinue.frontends.cron import Job, JobState
 
@@ -34,7 +35,7 @@ def _row(job: JobState) -> tuple[str, ...]:
 
 async def run(arguments: Namespace) -> int:
     """Nobody is asked anything, even at a terminal: a trial should go as the scheduled run will."""
+    watcher = Watcher(arguments)
     async with orchestrator_for(arguments) as orchestrator:
-        handle = await Job(orchestrator, arguments.name).start()
-        await watch(handle, arguments)
-        return report(await handle, arguments)
+        with saying_how_to_resume(watcher, arguments):
+            return await watcher.see_out(await Job(orchestrator, arguments.name).start())

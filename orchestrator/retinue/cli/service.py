@@ -2,7 +2,10 @@
 
 import gc
 import signal
+import warnings
 from argparse import Namespace
+
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from retinue import Orchestrator, UsageError
 from retinue.cli import exits, loop
@@ -14,6 +17,8 @@ def serve(arguments: Namespace) -> int:
     # Start-up is over. A process that lives for months collects its garbage at a more usual rate.
     gc.freeze()
     gc.set_threshold(20_000)
+    # FastAPI hides this warning about its own fields as it defines a route, but our schemas are built at first use.
+    warnings.simplefilter("ignore", UnsupportedFieldAttributeWarning)
     code = loop.run(_serve(arguments))
     # SIGTERM is how a service is meant to end, and supervisors take any other code for a crash.
     return exits.COMPLETED if code == 128 + signal.SIGTERM else code

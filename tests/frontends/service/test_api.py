@@ -26,7 +26,7 @@ def service(tmp_path_factory):
     try:
         service = Service(world, "-t", "db,docs,delegation", "--block", "mcp__docs__drop")
         yield service
-        assert service.stop(signal.SIGTERM) == 0
+        assert (service.stop(signal.SIGTERM), service.log) == (0, "")
     finally:
         world.close()
         model.close()

@@ -14,6 +14,7 @@ from retinue.frontends.service.runs import Runs
 
 _SETTLE_SECONDS = 5
 _LARGEST = 2**62  # what SQLite can compare
+_FAILURE_IN_JSON = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Failure"}}}}
 
 # The gate checks the token before a body is read. The scheme is here for the OpenAPI document.
 router = APIRouter(
@@ -78,7 +79,7 @@ async def results(run: Found, runs: Served, wait: bool = False) -> Outcome:
     return await runs.outcome(await runs.find(run.id))
 
 
-@router.get("/runs/{run_id}/events", response_class=EventSourceResponse)
+@router.get("/runs/{run_id}/events", response_class=EventSourceResponse, responses={"4XX": _FAILURE_IN_JSON})
 async def events(
     run: Found,
     runs: Served,
