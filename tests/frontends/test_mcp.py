@@ -50,6 +50,7 @@ async def test_a_batch_runs_with_rising_progress_and_a_cancelled_call_stops_its_
 
     async with mcp_client(world, "-t", "git", mode=mode) as client:
         assert (client.protocol_version >= "2026") == (mode == "auto")
+        assert "delegate_task" in client.instructions
         assert "$ref" not in (await client.list_tools()).model_dump_json()
         assert not world.logged("git", "start")
         tasks = [{"goal": f"job {n}"} for n in range(3)]

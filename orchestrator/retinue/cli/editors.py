@@ -11,12 +11,22 @@ from retinue.cli import exits
 from retinue.cli.loop import orchestrator_for, run_arguments
 from retinue.cli.text import complain
 
+_MAX_LINE_CHARS = 64_000_000
+
 
 class _Wire(anyio.AsyncFile[str]):
     """A peer that neither writes nor reads must not keep a signal from ending the command."""
 
     async def readline(self) -> str:
-        return await anyio.to_thread.run_sync(self.wrapped.readline, abandon_on_cancel=True)
+        return await anyio.to_thread.run_sync(self._bounded_line, abandon_on_cancel=True)
+
+    def _bounded_line(self) -> str:
+        if len(line := self.wrapped.readline(_MAX_LINE_CHARS)) < _MAX_LINE_CHARS:
+            return line
+        complain(f"a message was over the limit of {_MAX_LINE_CHARS:,} characters, and was refused")
+        while line and not line.endswith("\n"):
+            line = self.wrapped.readline(2**20)
+        return "too long\n"  # which the protocol answers as it does any line that is not JSON
 
     async def write(self, text: str) -> int:
         return await anyio.to_thread.run_sync(self.wrapped.write, text, abandon_on_cancel=True)
@@ -30,6 +40,15 @@ def _take_stdio() -> tuple[_Wire, _Wire]:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(sys.stderr.fileno(), 1)
     return _Wire(incoming), _Wire(outgoing)
+
+
+async def acp(arguments: Namespace) -> int:
+    wires = _take_stdio()
+    from retinue.frontends.acp import serve
+
+    async with orchestrator_for(arguments) as orchestrator:
+        await serve(orchestrator, run_arguments(arguments), *wires)
+    return exits.COMPLETED
 
 
 async def mcp_serve(arguments: Namespace) -> int:

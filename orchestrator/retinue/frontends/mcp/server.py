@@ -22,6 +22,11 @@ _TOOLS: dict[str, tuple[type[requests.Request], Callable[[Delegation, Any], Awai
     "list_toolsets": (requests.ListToolsets, Delegation.list_toolsets),
 }
 _READ_ONLY = (requests.Wait, requests.Read, requests.ListToolsets)
+# Hosts that load tools on demand show their model only this.
+_INSTRUCTIONS = (
+    "A pool of sub-agents with their own model and tools. Use delegate_task for work that splits into independent "
+    "parts, or whose bulk should stay out of your context. list_toolsets says what they can use."
+)
 _NO_RECURSION = "Retinue offers no tools to a Retinue, which could recurse without end; use the `delegation` toolset"
 
 
@@ -56,7 +61,9 @@ def build_server(orchestrator: Orchestrator, arguments: RunArguments, *, nested:
             is_error=failed and shape is not requests.Cancel,
         )
 
-    return Server("retinue", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+    return Server(
+        "retinue", version=__version__, instructions=_INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
+    )
 
 
 def _describe(name: str) -> types.Tool:
