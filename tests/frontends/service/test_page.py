@@ -3,6 +3,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import anyio.to_thread
@@ -71,6 +72,12 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def set_hidden(page, is_hidden):
+    """A browser without windows never hides a tab by itself."""
+    page.evaluate("value => Object.defineProperty(document, 'hidden', {value, configurable: true})", is_hidden)
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
 def test_the_token_opens_the_page_and_stays_in_its_tab(world, page):
     world.server("db")
     world.config["mcp_servers"]["broken"] = {"command": "no-such-program"}
@@ -120,6 +127,7 @@ def test_a_run_is_watched_approved_and_cancelled_and_its_text_stays_text(world, 
     model.on("write", *effects, say(MARKUP + "x" * 5000 + "the end"))
     model.on("stall", pause(600))
     service = Service(world, "--workers", 2)
+    wait_for(lambda: len(service.get("/v1/status")["workers"]) == 2)
     sign_in(page, service)
     run_id = service.submit(f"lead {MARKUP}", label=MARKUP)
 
@@ -227,10 +235,12 @@ def test_the_page_follows_a_run_through_a_lost_worker_and_a_restart(world, model
 
     model.on("go", call("mcp__db__echo", text="once"), held)
     service = Service(world, "--workers", 1)
+    page.clock.set_system_time(datetime.now() + timedelta(hours=5))
     sign_in(page, service, f"#run={service.submit('go')[-6:]}")
     transcript = page.get_by_role("region", name="Transcript")
     try:
         expect(fact(page, "Tool calls")).to_have_text("1")
+        assert " h " not in fact(page, "Time").inner_text()
         wait_for(lambda: len(model.sent()) == 2)
         workers_of(service.process.pid)[0].kill()
         expect(transcript.get_by_role("listitem")).to_contain_text(["Attempt 1 was lost", "Attempt 2 on"])
@@ -244,6 +254,22 @@ def test_the_page_follows_a_run_through_a_lost_worker_and_a_restart(world, model
     expect(transcript.get_by_text("at last")).to_have_count(1)
     expect(transcript.locator("summary")).to_have_count(1)
     assert [fact(page, name).inner_text() for name in ("Requests", "Tokens in", "Cost")] == ["2", "200", "unknown"]
+
+
+def test_a_run_of_another_process_is_shown_and_seen_to_be_interrupted(world, model, page):
+    model.on("go", pause(600))
+    service = Service(world)
+    sign_in(page, service)
+    command = world.start("-z", "go")
+    expect(rows(page)).to_contain_text(["running"])
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Cancel run")
+    expect(page.get_by_role("alert")).to_contain_text("is not going on in this service")
+    command.kill()
+    expect(rows(page)).to_contain_text(["interrupted"])
+    model.on("go", "resumed")
+    assert world.cli("resume").returncode == 0
+    expect(page.get_by_role("region", name="Transcript")).to_contain_text("resumedcompleted")
 
 
 def test_two_thousand_tasks_can_be_searched_and_walked_by_keyboard(world, model, page):
@@ -266,9 +292,15 @@ def test_two_thousand_tasks_can_be_searched_and_walked_by_keyboard(world, model,
     expect(page.get_by_role("region", name="Transcript")).to_contain_text("answer to row 1999")
     expect(chosen).to_be_in_viewport()
 
+    expect(fact(page, "Tasks ended")).to_have_text("1,999 of 2,000")
     page.get_by_label("Find tasks").fill("ROW 123")
     expect(rows(page)).to_have_count(11)
     page.get_by_label("Status").select_option("running")
     expect(rows(page)).to_have_text(["1234row 1234running"])
+
+    # In the background a tab gives up its stream, and later it catches up.
+    with page.expect_event("requestfailed", lambda request: "/events" in request.url):
+        set_hidden(page, True)
     service.request(f"/v1/runs/{run_id}/cancel", {})
+    set_hidden(page, False)
     expect(page.get_by_role("region", name="Timeline")).to_contain_text("0 of 2,000 tasks")

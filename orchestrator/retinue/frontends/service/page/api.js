@@ -70,7 +70,7 @@ async function* linesOf(path, signal) {
   let watchdog = setTimeout(stop, PATIENCE_MS);
   try {
     const reader = (await send(path, { signal: stream.signal })).body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let chunk, rest = ""; !(chunk = await reader.read()).done; ) {
+    for (let chunk, rest = ""; !(chunk = await reader.read()).done;) {
       clearTimeout(watchdog);
       watchdog = setTimeout(stop, PATIENCE_MS);
       const lines = chunk.value.split("\n");

@@ -12,7 +12,8 @@ export const colourOf = (run, worker) => `worker-${run.workers.get(worker).numbe
 const chart = (paths) =>
   svg("svg", { viewBox: `0 0 ${COLUMNS} 20`, preserveAspectRatio: "none", "aria-hidden": "true" }, paths);
 
-const columnOf = (run, end, at) => Math.min(Math.floor(((at - run.began) / (end - run.began || 1)) * COLUMNS), COLUMNS - 1);
+const columnOf = (run, end, at) =>
+  Math.min(Math.floor(((at - run.began) / (end - run.began || 1)) * COLUMNS), COLUMNS - 1);
 
 /** One task's spans, from the run's start to `end`. */
 export function spansChart(run, task, end) {
@@ -43,5 +44,7 @@ export function loadChart(run, worker, end, most) {
     columns.set(column, { peak: Math.max(columns.get(column)?.peak ?? 0, tasks), last: tasks });
   }
   const outline = [...columns].map(([left, { peak, last }]) => `H${left}V${heightOf(peak)}h1V${heightOf(last)}`);
-  return chart(svg("path", { class: `attempt ${colourOf(run, worker)}`, d: `M0 20${outline.join("")}H${COLUMNS}V20z` }));
+  return chart(
+    svg("path", { class: `attempt ${colourOf(run, worker)}`, d: `M0 20${outline.join("")}H${COLUMNS}V20z` }),
+  );
 }

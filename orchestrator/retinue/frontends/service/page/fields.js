@@ -38,9 +38,18 @@ const choicesOf = (property) =>
 
 function selectFor(choices, isMultiple, usual, required) {
   const options = choices.map((choice, index) =>
-    html("option", { value: index, selected: usual.includes(choice.const) && "" }, String(choice.title ?? choice.const)),
+    html(
+      "option",
+      { value: index, selected: usual.includes(choice.const) && "" },
+      String(choice.title ?? choice.const),
+    ),
   );
-  const select = html("select", { required, multiple: isMultiple && "" }, !isMultiple && html("option", { value: "" }), options);
+  const select = html(
+    "select",
+    { required, multiple: isMultiple && "" },
+    !isMultiple && html("option", { value: "" }),
+    options,
+  );
   const chosen = () => choices.filter((_, index) => options[index].selected).map((choice) => choice.const);
   return [select, () => (isMultiple && chosen().length ? chosen() : chosen()[0])];
 }

@@ -8,7 +8,12 @@ export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 export const words = (name) => name.replaceAll("_", " ");
 export const badge = (state) => html("span", { class: `badge ${state}` }, words(state));
 
-const calendar = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const calendar = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 export const date = (seconds) => calendar.format(seconds * 1000);
 
 export function duration(seconds) {

@@ -17,9 +17,11 @@ async function start() {
   byId("sign-in").remove();
   byId("app").hidden = false;
   byId("sign-out").onclick = signOut;
+  byId("skip").onclick = () => byId("runs").querySelector("a")?.focus();
   byId("older").onclick = () => (limit += RUNS_AT_ONCE);
   window.onhashchange = () => {
     show(byId("complaint"));
+    window.scrollTo(0, 0);
     reporting(route);
   };
   while (true) {
@@ -38,7 +40,11 @@ async function reporting(work) {
 }
 
 async function refresh() {
-  const [status, questions, newest] = await Promise.all([get("status"), get("questions"), get(`runs?limit=${limit + 1}`)]);
+  const [status, questions, newest] = await Promise.all([
+    get("status"),
+    get("questions"),
+    get(`runs?limit=${limit + 1}`),
+  ]);
   drawHealth(status);
   drawQuestions(questions);
   runs = newest.slice(0, limit);

@@ -65,14 +65,19 @@ const KINDS = {
   clarify({ choices }, button) {
     const input = html("input", { "aria-label": "Your answer", required: "" });
     const offered = choices.map((text) => button(text, { accepted: true, text }));
-    return { content: html("div", { class: "actions" }, offered, input), yes: "Answer", read: () => ({ text: input.value }) };
+    return {
+      content: html("div", { class: "actions" }, offered, input),
+      yes: "Answer",
+      read: () => ({ text: input.value }),
+    };
   },
   form({ form }) {
     const { labels, values } = fieldsOf(form);
     return { content: html("div", { class: "fields" }, labels), yes: "Send", read: () => ({ values: values() }) };
   },
   link({ url }) {
-    const link = /^https?:\/\//i.test(url) && html("a", { href: url, target: "_blank", rel: "noreferrer" }, "Open this address");
+    const link =
+      /^https?:\/\//i.test(url) && html("a", { href: url, target: "_blank", rel: "noreferrer" }, "Open this address");
     return { content: [code(url), link], yes: "Done" };
   },
 };

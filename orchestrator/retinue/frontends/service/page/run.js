@@ -35,7 +35,7 @@ class Task {
 export class Run {
   tasks = new Map();
   roots = [];
-  /** By name: {number, steps}. A step is a time, and how many tasks the worker had from then on. */
+  /** By name: {number, attempts, steps}. A step is a time, and how many tasks the worker had from then on. */
   workers = new Map();
   notices = new Map();
   usage = noUsage();
@@ -47,8 +47,9 @@ export class Run {
   /** What the service last said of it. No event tells that a run was interrupted. */
   summary = null;
 
+  /** A run that has ended is "loading" until its last event is here, since its figures are not yet whole. */
   get status() {
-    return this.finish?.status ?? this.summary?.status;
+    return this.finish?.status ?? (this.summary.usage ? "loading" : this.summary.status);
   }
 
   stateOf(task) {
@@ -146,9 +147,10 @@ export class Run {
   #count(task, { kind, worker }, change) {
     if (kind === "question") task.asking += change;
     if (!worker) return;
-    if (!this.workers.has(worker)) this.workers.set(worker, { number: this.workers.size, steps: [] });
-    const { steps } = this.workers.get(worker);
-    steps.push([this.latest, (steps.at(-1)?.[1] ?? 0) + change]);
+    if (!this.workers.has(worker)) this.workers.set(worker, { number: this.workers.size, attempts: 0, steps: [] });
+    const lane = this.workers.get(worker);
+    if (change > 0) lane.attempts += 1;
+    lane.steps.push([this.latest, (lane.steps.at(-1)?.[1] ?? 0) + change]);
   }
 }
 

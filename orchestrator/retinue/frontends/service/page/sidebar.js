@@ -25,11 +25,20 @@ export function drawRuns(runs, currentId) {
 
 export function drawHealth({ workers, servers, tasks_running, tasks_waiting, tasks_queued }) {
   const worker = ({ name, draining, running, capacity, load, remote, labels }) => {
-    const detail = joined(`${running} of ${count(capacity, "task")}`, `${Math.round(load * 100)}% busy`, remote && "remote", ...labels);
+    const detail = joined(
+      `${running} of ${count(capacity, "task")}`,
+      `${Math.round(load * 100)}% busy`,
+      remote && "remote",
+      ...labels,
+    );
     return html("li", {}, lines(name, draining ? "draining" : "ready", detail));
   };
   const server = ({ name, state, tools, error }) => html("li", {}, lines(name, state, error ?? count(tools, "tool")));
+  workers.sort((a, b) => a.name.localeCompare(b.name));
   showAll("workers", workers.map(worker), "None has joined");
   showAll("servers", servers.map(server), "None is configured");
-  show(byId("load"), `Tasks: ${number(tasks_running)} running, ${number(tasks_waiting)} waiting, ${number(tasks_queued)} queued`);
+  show(
+    byId("load"),
+    `Tasks: ${number(tasks_running)} running, ${number(tasks_waiting)} waiting, ${number(tasks_queued)} queued`,
+  );
 }

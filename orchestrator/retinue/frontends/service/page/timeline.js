@@ -29,7 +29,9 @@ export class Timeline {
     };
     list.onkeydown = (event) => {
       const page = Math.floor(list.clientHeight / ROW_PIXELS);
-      const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
+      const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[
+        event.key
+      ];
       if (!step || !this.#matching.length) return;
       event.preventDefault();
       const index = this.#matching.indexOf(this.#selected) + step;
@@ -43,7 +45,10 @@ export class Timeline {
     this.#selected = selected;
     this.#filter();
     this.#drawLanes();
-    show(byId("ticks"), [0, 0.5, 1].map((part) => html("span", {}, duration((end - this.#run.began) * part))));
+    show(
+      byId("ticks"),
+      [0, 0.5, 1].map((part) => html("span", {}, duration((end - this.#run.began) * part))),
+    );
     byId("all-rows").style.height = `${this.#matching.length * ROW_PIXELS}px`;
     if (isNewlySelected) this.#reveal(this.#matching.indexOf(selected));
     this.#drawRows();
@@ -61,7 +66,8 @@ export class Timeline {
       const isFound = !sought || `${task.id} ${task.goal} ${task.worker ?? ""}`.toLowerCase().includes(sought);
       if (isFound && (!wanted || state === wanted)) this.#matching.push(task);
     }
-    const option = ([state, tasks]) => html("option", { id: `state-${state}`, value: state }, `${words(state)} (${number(tasks)})`);
+    const option = ([state, tasks]) =>
+      html("option", { id: `state-${state}`, value: state }, `${words(state)} (${number(tasks)})`);
     show(byId("state"), html("option", { value: "" }, "any status"), [...states].sort().map(option));
     const part = this.#matching.length < run.tasks.size ? `${number(this.#matching.length)} of ` : "";
     show(byId("matches"), part + count(run.tasks.size, "task"));
@@ -69,9 +75,9 @@ export class Timeline {
 
   #drawLanes() {
     const run = this.#run;
-    const peaks = [...run.workers].map(([name, { steps }]) => [name, steps.reduce((most, [, n]) => Math.max(most, n), 1)]);
-    const most = Math.max(...peaks.map(([, peak]) => peak));
-    const lane = ([name, peak]) =>
+    let most = 1;
+    for (const { steps } of run.workers.values()) for (const [, tasks] of steps) most = Math.max(most, tasks);
+    const lane = (name) =>
       html(
         "div",
         { class: "row" },
@@ -79,11 +85,11 @@ export class Timeline {
           "div",
           { class: "label" },
           html("span", { class: `goal swatch ${colourOf(run, name)}`, title: name }, name),
-          html("span", { class: "quiet" }, `up to ${count(peak, "task")}`),
+          html("span", { class: "quiet" }, count(run.workers.get(name).attempts, "attempt")),
         ),
         loadChart(run, name, this.#end, most),
       );
-    show(byId("lanes"), peaks.map(lane));
+    show(byId("lanes"), [...run.workers.keys()].sort().map(lane));
   }
 
   #reveal(index) {
@@ -95,7 +101,10 @@ export class Timeline {
     const first = Math.max(0, Math.floor(list.scrollTop / ROW_PIXELS) - SPARE_ROWS);
     const inSight = this.#matching.slice(first, first + Math.ceil(list.clientHeight / ROW_PIXELS) + 2 * SPARE_ROWS);
     byId("rows").style.top = `${first * ROW_PIXELS}px`;
-    show(byId("rows"), inSight.map((task, index) => this.#row(task, first + index)));
+    show(
+      byId("rows"),
+      inSight.map((task, index) => this.#row(task, first + index)),
+    );
     list.setAttribute("aria-activedescendant", inSight.includes(this.#selected) ? `row-${this.#selected.id}` : "");
   }
 

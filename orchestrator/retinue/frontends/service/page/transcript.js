@@ -29,7 +29,12 @@ export class Transcript {
   #entryFor(event) {
     switch (event.type) {
       case "task_created":
-        return entry("prompt", "Goal", body(event.task), event.task.context ? passage(event.task.context, "quiet") : null);
+        return entry(
+          "prompt",
+          "Goal",
+          body(event.task),
+          event.task.context ? passage(event.task.context, "quiet") : null,
+        );
       case "prompt_added":
         return entry("prompt", "Message", body(event.prompt));
       case "turn_finished": {
@@ -63,7 +68,11 @@ export class Transcript {
       case "task_finished": {
         const { status, error, text, branch, remark } = event.result;
         const details = [error, text !== this.#answer && text, branch && `Branch ${branch}`, remark].filter(Boolean);
-        return entry("note", badge(status), details.map((detail) => passage(detail)));
+        return entry(
+          "note",
+          badge(status),
+          details.map((detail) => passage(detail)),
+        );
       }
     }
   }
@@ -72,7 +81,12 @@ export class Transcript {
     const outcome = html("span", { class: "quiet" });
     const given = unmasked(call.arguments);
     const gist = html("span", { class: "goal quiet" }, given.slice(0, 200));
-    const details = html("details", {}, html("summary", {}, html("b", {}, call.name), gist, outcome), passage(given, "code"));
+    const details = html(
+      "details",
+      {},
+      html("summary", {}, html("b", {}, call.name), gist, outcome),
+      passage(given, "code"),
+    );
     this.#calls.set(call.id, { details, outcome, began: at });
     return html("li", { class: "tool" }, details);
   }

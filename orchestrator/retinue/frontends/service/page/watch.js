@@ -78,7 +78,10 @@ export class Watch {
     show(byId("run-title"), summary.title);
     show(byId("run-about"), joined(summary.id, date(summary.started_at), summary.front_end, summary.label));
     show(byId("run-facts"), Object.entries(facts).map(fact));
-    show(byId("notices"), [...notices].slice(-100).map(([text, level]) => html("li", {}, badge(level), " ", text)));
+    show(
+      byId("notices"),
+      [...notices].slice(-100).map(([text, level]) => html("li", {}, badge(level), " ", text)),
+    );
     byId("cancel-run").hidden = status !== "running";
   }
 
