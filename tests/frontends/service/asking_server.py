@@ -16,9 +16,7 @@ for message in map(json.loads, sys.stdin):
         case {"method": "tools/list", "id": number}:
             send(id=number, result={"tools": [{"name": "ask", "inputSchema": {"type": "object"}}]})
         case {"method": "tools/call", "id": number, "params": {"arguments": question}}:
-            send(
-                id=number, method="elicitation/create", params={"elicitationId": "1", **question}
-            )
+            send(id=number, method="elicitation/create", params={"elicitationId": "1", **question})
         case {"method": _, "id": number}:
             send(id=number, error={"code": -32601, "message": "Method not found"})
         case {"id": number}:

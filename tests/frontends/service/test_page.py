@@ -273,10 +273,11 @@ def test_a_run_of_another_process_is_shown_and_seen_to_be_interrupted(world, mod
 
 
 def test_two_thousand_tasks_can_be_searched_and_walked_by_keyboard(world, model, page):
+    world.config["delegation"] = {"max_concurrent_children": 100}
     model.on("row", lambda request: f"answer to {request.goal}")
     model.on("row 1234", pause(600))
     service = Service(world, "--workers", 1)
-    run_id = service.submit(tasks=[f"row {number}" for number in range(1, 2001)], concurrency=100)
+    run_id = service.submit(tasks=[f"row {number}" for number in range(1, 2001)])
     sign_in(page, service)
     expect(fact(page, "Tasks ended")).to_have_text("1,999 of 2,000", timeout=90_000)
     assert 10 < rows(page).count() < 50
