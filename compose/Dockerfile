@@ -28,12 +28,13 @@ RUN set -e; \
         apt-get install --yes --no-install-recommends git ripgrep; \
         rm -rf /var/lib/apt/lists/*; \
     fi; \
+    ln -s /opt/retinue/bin/retinue /usr/local/bin/; \
     useradd --uid 10001 --user-group --create-home retinue; \
     install -d -o retinue -g retinue /workspace /workspace/repo; \
     install -d -o retinue -g retinue -m 700 /var/lib/retinue /run/secrets/retinue
 COPY compose/folder_server.py /opt/retinue/folder_server.py
 RUN chmod a+r /opt/retinue/folder_server.py
-ENV PATH=/opt/retinue/bin:$PATH RETINUE_HOME=/var/lib/retinue
+ENV RETINUE_HOME=/var/lib/retinue
 USER 10001:10001
 WORKDIR /workspace/repo
 ENTRYPOINT ["retinue"]

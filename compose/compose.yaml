@@ -44,7 +44,7 @@ services:
       folder: {condition: service_healthy}
     healthcheck:
       <<: *health
-      test: [CMD, python, -I, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 7410); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)"]
+      test: [CMD, python3, -I, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 7410); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)"]
 
   worker:
     <<: *container
@@ -67,12 +67,12 @@ services:
 
   folder:
     <<: *container
-    entrypoint: [python, -I, /opt/retinue/folder_server.py]
+    entrypoint: [/opt/retinue/bin/python, -I, /opt/retinue/folder_server.py]
     networks: [tools]
     volumes: ["workspace:/workspace:ro"]
     healthcheck:
       <<: *health
-      test: [CMD, python, -I, -c, "import socket; socket.create_connection(('127.0.0.1', 8000))"]
+      test: [CMD, python3, -I, -c, "import socket; socket.create_connection(('127.0.0.1', 8000))"]
 
 networks:
   bus:

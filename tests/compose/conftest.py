@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.containers import TOP, Stack, docker, run
+from support.containers import TOP, ReachableModel, Stack, docker, run
 from support.programs import need
 
 _NETWORK_NAMESPACE = 0x40000000
@@ -54,3 +54,10 @@ def stack(image, engine_network, tmp_path):
     yield stack
     print(stack.compose("logs", "--timestamps"))
     stack.compose("down", "--volumes", "--timeout", "5")
+
+
+@pytest.fixture
+def reachable_model(engine_network):
+    model = ReachableModel()
+    yield model
+    model.close()

@@ -4,35 +4,18 @@ import threading
 from collections import Counter
 
 import pytest
-from aiohttp import web
 
-from support.containers import docker, eventually, run
-from support.model import Model, call, echo
+from support.containers import KEY, docker, eventually, run
+from support.model import call, echo
 
 pytestmark = [pytest.mark.compose, pytest.mark.timeout(900)]
 
-KEY = "a-model-key-for-this-test-only"
-
-
-class ReachableModel(Model):
-    def listen_on(self, host):
-        site = web.TCPSite(self._runner, host, 0)
-        asyncio.run_coroutine_threadsafe(site.start(), self._loop).result()
-        return f"http://{host}:{self._runner.addresses[-1][1]}/v1"
-
 
 @pytest.fixture
-def model(stack):
-    """Set in .env, as a real one is. It listens on this machine's address in the stack's own network."""
-    model = ReachableModel()
-    stack.compose("create")
-    stack.compose("up", "--detach", "--no-deps", "--scale", "worker=1", "worker")
-    gateway = stack.containers("worker")[0]["NetworkSettings"]["Networks"][f"{stack.name}_bus"]["Gateway"]
-    settings = {"RETINUE_MODEL": "test-model", "OPENAI_BASE_URL": model.listen_on(gateway), "OPENAI_API_KEY": KEY}
-    (stack.folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+def model(stack, reachable_model):
+    stack.point_at(reachable_model)
     stack.up()
-    yield model
-    model.close()
+    return reachable_model
 
 
 def test_it_works_with_no_key_and_no_hand_made_secret(stack):
@@ -45,10 +28,8 @@ def test_it_works_with_no_key_and_no_hand_made_secret(stack):
     assert "6  notes.md" in answer
 
     containers = stack.containers()
-    published = [
-        b["HostIp"] for c in containers for bound in c["NetworkSettings"]["Ports"].values() for b in bound or ()
-    ]
-    assert published == ["127.0.0.1"]
+    ports = [port for container in containers for port in container["NetworkSettings"]["Ports"].items()]
+    assert [(port, b["HostIp"]) for port, bound in ports for b in bound or ()] == [("7410/tcp", "127.0.0.1")]
     for container in containers:
         assert container["State"]["Health"]["Status"] == "healthy"
         assert (container["Config"]["User"], container["HostConfig"]["Privileged"]) == ("10001:10001", False)
@@ -78,7 +59,7 @@ def test_commands_work_and_cannot_read_the_join_secret(stack, model):
         f"wc -c < /proc/1/root{secret}": "Permission denied",
         "wc -c < /proc/1/environ": "Permission denied",
         "echo planted > /workspace/outside": "Permission denied",
-        "echo > /dev/tcp/127.0.0.1/7411": "Connection refused",
+        f"echo > /dev/tcp/{model.host}/{model.port}": "Network is unreachable",
         "env | grep -c -e KEY -e SECRET -e TOKEN | sed 's/$/ found/'": "0 found",
         "mkdir -p a/b && echo 'echo $((6 * 7))' > a/b/x && chmod +x a/b/x && mv a c && c/b/x": "42",
         'cd "$TMPDIR" && cp /bin/echo . && ./echo from a built program': "from a built program",
@@ -90,10 +71,8 @@ def test_commands_work_and_cannot_read_the_join_secret(stack, model):
     model.on("script", call("execute_code", code=f"print(6 * 7); print(len(open({secret!r}).read()))"), echo)
 
     stack.ask("probe")
-    results = model.requests[-1].results
-    assert not [
-        (c, result) for (c, wanted), result in zip(commands.items(), results, strict=True) if wanted not in result
-    ]
+    for (command, wanted), result in zip(commands.items(), model.requests[-1].results, strict=True):
+        assert wanted in result, command
     assert model.requests[-1].headers["Authorization"] == f"Bearer {KEY}"
     assert stack.ask("read")["tool_errors"] == 1
     answer = stack.ask("script")["text"]
@@ -103,15 +82,13 @@ def test_commands_work_and_cannot_read_the_join_secret(stack, model):
 
 def test_a_repository_gets_in_and_a_branch_gets_out(stack, model, tmp_path):
     def git(*words, **options):
-        return run(
-            "git", "-C", tmp_path / "mine", "-c", "user.name=t", "-c", "user.email=t@example.com", *words, **options
-        )
+        return run("git", "-C", tmp_path / "mine", *words, **options)
 
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/a.txt").write_text("one\n")
     git("init", "-b", "main")
     git("add", ".")
-    git("commit", "-m", "Begin")
+    git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Begin")
     bundle = git("bundle", "create", "-", "HEAD", "main", text=False)
     stack.shell("orchestrator", "cat > /tmp/in.bundle; git clone /tmp/in.bundle .", input=bundle, text=False)
 
@@ -168,17 +145,11 @@ def test_a_batch_outlives_a_killed_worker_a_cut_off_one_and_a_restart(stack, mod
     released.set()
 
     results = stack.results(run_id)
-    assert [(r["status"], r["text"], r["tool_errors"]) for r in results] == [
-        ("completed", f"{g} is done", 0) for g in goals
-    ]
+    assert [result["text"] for result in results] == [f"{goal} is done" for goal in goals]
+    assert {(result["status"], result["tool_errors"]) for result in results} == {("completed", 0)}
     lines = [line.rpartition(" ") for line in stack.shell("orchestrator", "cat ledger").splitlines()]
     assert Counter(line[0] for line in lines) == {f"{goal} {word}": 1 for goal in goals for word in ("began", "ended")}
     assert {line[2] for line in lines} == {container["Config"]["Hostname"] for container in workers}
     kinds = Counter(event["type"] for event in stack.events(run_id))
-    assert (kinds["task_finished"], kinds["call_started"], kinds["run_resumed"], kinds["run_finished"]) == (
-        30,
-        90,
-        2,
-        1,
-    )
+    assert [kinds[kind] for kind in ("task_finished", "call_started", "run_resumed", "run_finished")] == [30, 90, 2, 1]
     assert kinds["attempt_lost"] >= 4 + 6

@@ -1,5 +1,6 @@
 """Drives Docker Compose, and the service that it brings up."""
 
+import asyncio
 import http.client
 import json
 import os
@@ -8,7 +9,12 @@ import subprocess
 import time
 from pathlib import Path
 
+from aiohttp import web
+
+from support.model import Model
+
 TOP = Path(__file__).parents[2]
+KEY = "a-model-key-for-this-test-only"
 
 
 def run(*words, **options):
@@ -30,6 +36,13 @@ def eventually(condition):
     return found
 
 
+class ReachableModel(Model):
+    def listen_on(self, host):
+        asyncio.run_coroutine_threadsafe(web.TCPSite(self._runner, host, 0).start(), self._loop).result()
+        self.host, self.port = self._runner.addresses[-1]
+        return f"http://{self.host}:{self.port}/v1"
+
+
 class Stack:
     def __init__(self, folder, image):
         self.folder = folder
@@ -45,8 +58,21 @@ class Stack:
 
     def up(self, *words):
         self.compose("up", "--detach", "--wait", *words)
+        self.find_service("/var/lib/retinue/token")
+
+    def point_at(self, model):
+        """Start one worker, and so the network. The model listens on this machine's address in it, and goes in .env."""
+        self.compose("up", "--detach", "--no-deps", "--scale", "worker=1", "worker")
+        gateway = self.containers("worker")[0]["NetworkSettings"]["Networks"][f"{self.name}_bus"]["Gateway"]
+        settings = {"RETINUE_MODEL": "test-model", "OPENAI_BASE_URL": model.listen_on(gateway), "OPENAI_API_KEY": KEY}
+        (self.folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+
+    def find_service(self, token_file):
         self.port = int(self.compose("port", "orchestrator", "7410").rpartition(":")[2])
-        self.token = self.shell("orchestrator", "cat /var/lib/retinue/token").strip()
+        self.token = self.shell("orchestrator", f"cat {token_file}").strip()
+
+    def succeeds(self, service, *command):
+        return not subprocess.run(["docker", "exec", self.containers(service)[0]["Id"], *command]).returncode
 
     def shell(self, service, command, **options):
         return self.compose("exec", "-T", service, "sh", "-ec", command, **options)
