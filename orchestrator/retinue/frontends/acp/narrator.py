@@ -97,6 +97,8 @@ class Narrator:
                 if not view.name:
                     self._window = event.usage.tokens, event.context_length or 0
                     yield self._usage_so_far()
+            case "prompt_added" if event.delivers:  # or the next reply would run on from the last
+                yield from view.say("\n\n")
             case "compacted":
                 self._usage += event.usage
             case "plan_changed":
