@@ -27,7 +27,7 @@ def test_jobs_mean_the_same_afterwards_or_say_what_they_lack(bring, hermes):
         job("later", {"kind": "once", "run_at": "2999-01-01T09:00:00+01:00"}, repeat=once, enabled_toolsets=[]),
         job("past", {"kind": "once", "run_at": "2020-01-01T09:00:00+01:00"}, repeat=once),
         job("skilled", skills=["blogwatcher"]),
-        job("counted", repeat={"times": 5, "completed": 1}),
+        job("compte\u0301", repeat={"times": 5, "completed": 1}),
         job("shell", no_agent=True, script="check.sh"),
         job("seconds", {"kind": "cron", "expr": "0 9 * * * 30"}),
     ]
@@ -39,7 +39,7 @@ def test_jobs_mean_the_same_afterwards_or_say_what_they_lack(bring, hermes):
         "morning-news-2": ("every 90m", False, ("git",)),
         "later": ("2999-01-01T09:00:00+01:00", True, None),
         "skilled": ("0 9 * * 1-5", False, None),
-        "counted": ("0 9 * * 1-5", False, None),
+        "compté": ("0 9 * * 1-5", False, None),
     }
     news = cron["morning-news"]
     assert (news.prompt, news.timezone, news.workdir, news.model) == (PROMPT, "Asia/Tokyo", "/srv/news", "small")

@@ -5,13 +5,21 @@ import re
 import signal
 import urllib.error
 import urllib.request
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 
 from retinue.frontends.service.client import RemoteOrchestrator
-from support.world import PATIENCE, wait_for
+from support.model import Model
+from support.world import PATIENCE, World, wait_for
 
 TOKEN = "a-token-that-only-tests-use"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@contextmanager
+def lasting_world(folder):
+    """For a service that outlives one test."""
+    with closing(Model()) as model, closing(World(folder, model)) as world:
+        yield world
 
 
 class Service:

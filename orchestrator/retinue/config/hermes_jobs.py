@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -35,7 +36,8 @@ def read_jobs(path: Path, timezone: str | None) -> list[HermesJob]:
         raise ConfigError(f"{path} holds no list of jobs")
     by_name: dict[str, HermesJob] = {}
     for number, job in enumerate(jobs, 1):
-        name = "-".join(re.findall(r"\w+", str(job.get("name") or job.get("id") or "").lower()))[:48] or "job"
+        title = unicodedata.normalize("NFC", str(job.get("name") or job.get("id") or "").lower())
+        name = "-".join(re.findall(r"\w+", title))[:48] or "job"
         # Hermes lets jobs share a name. The other three would be read as a misplaced job's keys.
         while name in by_name or name in ("jobs", "prompt", "schedule"):
             name = f"{name}-{number}"

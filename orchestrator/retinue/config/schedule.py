@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import datetime, tzinfo
 
-_INTERVAL = re.compile(r"every ([0-9]{1,6})? ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)")
+_INTERVAL = re.compile(r"every ([0-9]{1,6}(?:\.[0-9]+)?)? ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -22,7 +22,8 @@ def next_due(schedule: str, zone: tzinfo, after: float) -> float | None:
     """The first due time later than `after`, if there is one. Raises ValueError for what is no schedule."""
     text = " ".join(schedule.lower().split())
     text = _NICKNAMES.get(text, text)
-    if (interval := _INTERVAL.fullmatch(text)) and (seconds := int(interval[1] or 1) * _SECONDS[interval[2][0]]):
+    interval = _INTERVAL.fullmatch(text)
+    if interval and (seconds := round(float(interval[1] or 1) * _SECONDS[interval[2][0]])):
         # Counted from the epoch, so that a restart neither puts a job off nor brings it forward.
         return (after // seconds + 1) * seconds
     # Six fields are refused: some programs put the seconds first, and others last.

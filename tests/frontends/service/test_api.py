@@ -9,27 +9,22 @@ import jsonschema
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.model import Model, call, delegate, echo, pause, say
-from support.service import TOKEN, Service
-from support.world import PATIENCE, World, wait_for
+from support.model import call, delegate, echo, pause, say
+from support.service import TOKEN, Service, lasting_world
+from support.world import PATIENCE, wait_for
 
 LIMIT = 300_000
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    model = Model()
-    world = World(tmp_path_factory.mktemp("service"), model)
-    for name in ("db", "docs", "vault"):
-        world.server(name)
-    world.config |= {"serve": {"max_request_bytes": LIMIT}, "platform_toolsets": {"mcp": ["all"]}}
-    try:
+    with lasting_world(tmp_path_factory.mktemp("service")) as world:
+        for name in ("db", "docs", "vault"):
+            world.server(name)
+        world.config |= {"serve": {"max_request_bytes": LIMIT}, "platform_toolsets": {"mcp": ["all"]}}
         service = Service(world, "-t", "db,docs,delegation", "--block", "mcp__docs__drop")
         yield service
         assert (service.stop(signal.SIGTERM), service.log) == (0, "")
-    finally:
-        world.close()
-        model.close()
 
 
 @pytest.fixture

@@ -9,14 +9,35 @@ from retinue import RetinueError, Task, UsageError
 from retinue.frontends.service import remote_batch
 from retinue.frontends.service.client import RemoteOrchestrator
 from support.model import call, delegate, echo, pause, say
-from support.service import TOKEN, Service
+from support.service import TOKEN, Service, lasting_world
 from support.world import until
 
 
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with lasting_world(tmp_path_factory.mktemp("service")) as world:
+        world.server("db")
+        yield Service(world)
+
+
 @pytest.fixture
-def service(world):
-    world.server("db")
-    return Service(world)
+def service(shared):
+    yield shared
+    for run in shared.get("/v1/runs?unfinished=true"):
+        shared.request(f"/v1/runs/{run['id']}/cancel", b"")
+    shared.request("/v1/prune", {"days": 0})
+    shared.world.model.requests.clear()
+    (shared.world.folder / "db.log").write_text("")
+
+
+@pytest.fixture
+def world(service):
+    return service.world
+
+
+@pytest.fixture
+def model(world):
+    return world.model
 
 
 async def goals(*texts):
