@@ -8,11 +8,13 @@ from benchmarks.workloads import ECHO_SERVER
 
 
 def megabytes(pid):
-    """Of a process and its descendants, less the MCP servers, which are the same for everybody."""
+    """Of a process and its descendants, less the MCP servers and a scripted model among them."""
     total = 0
     with suppress(psutil.Error):
         top = psutil.Process(pid)
         for process in (top, *top.children(recursive=True)):
             with suppress(psutil.Error):
-                total += 0 if str(ECHO_SERVER) in process.cmdline() else process.memory_full_info().pss
+                words = " ".join(process.cmdline())
+                is_scenery = str(ECHO_SERVER) in words or "from multiprocessing" in words
+                total += 0 if is_scenery else process.memory_full_info().pss
     return total / 2**20

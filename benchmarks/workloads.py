@@ -32,6 +32,10 @@ class Workload:
         return ["delegation", *(f"s{number}" for number in range(self.servers))]
 
     @property
+    def goals(self):
+        return [f"Job for child {number}." for number in range(self.children)]
+
+    @property
     def answer(self):
         """What the parent says if it and every child saw each of their own results."""
         return f"[done: {self.children} children]"
@@ -59,14 +63,14 @@ class Workload:
         who = request.goal.split()[3].rstrip(".")
         if who == "lead" and self.children:
             if request.step == 0:
-                return _fan_out([f"Job for child {number}." for number in range(self.children)], request.tools)
-            return say(f"[done: {len(set(re.findall(r'done: child ([0-9]+)', ' '.join(request.results))))} children]")
+                return _fan_out(self.goals, request.tools)
+            return say(f"[done: {len(set(re.findall('done: child ([0-9]+)', str(request.results))))} children]")
         if request.step < self.calls:
             suffix = f"s{request.step % self.servers}_echo"
             # Each framework puts a prefix of its own on a server's tools.
             name = next((name for name in request.tools if name.endswith(suffix)), suffix)
             return call(name, text=f"{who}/{request.step}", size=self.result_chars)
-        seen = request.results
+        seen = [str(result) for result in request.results]  # some frameworks send them as lists of parts
         if len(seen) != self.calls or any(f"<{who}/{number}>" not in text for number, text in enumerate(seen)):
             return say(f"[{who} did not see its results]")
         return say(self.answer if who == "lead" else f"[done: child {who}]")

@@ -58,7 +58,7 @@ class World:
     def cli(self, *words, stdin="", **popen):
         process = self.start(*words, **popen)
         out, err = process.communicate(stdin, timeout=100)
-        assert "Traceback" not in err, err
+        assert "Traceback" not in (err or ""), err
         return subprocess.CompletedProcess(words, process.returncode, out, err)
 
     def close(self):
