@@ -80,7 +80,7 @@ async def call_rate():
             used, seconds = time.process_time(), await _seconds_for(orchestrator, work)
             used = time.process_time() - used
     calls = work.children * work.calls
-    return f"{calls / seconds:.0f} calls a second, each with a model turn; {calls / used:.0f} for each orchestrator CPU second"
+    return f"{calls / seconds:.0f} calls a second, each with a turn; {calls / used:.0f} if the orchestrator had a core"
 
 
 async def capacity():

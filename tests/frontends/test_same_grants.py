@@ -17,11 +17,12 @@ async def test_one_delegation_gets_the_same_grants_through_every_front_end(world
         world.server(server)
     world.config["delegation"] = {"blocked_tools": ["mcp__*__drop"]}
     world.config["agent"] = {"disabled_toolsets": ["todo"]}
+    world.config["custom_toolsets"] = {"mine": ["file", "todo", "clarify"]}
     goals = ["child of git", "child of db"]
     model.on("lead", delegate(*goals), echo)
     model.on("child", lambda r: call(f"mcp__{r.goal.split()[-1]}__echo", text=f"<{r.goal}>"), echo)
 
-    async with FRONT_ENDS[name](world, "delegation,file,todo,clarify,git,mcp-d*") as do:
+    async with FRONT_ENDS[name](world, "delegation,mine,git,mcp-d*") as do:
         answer = await do("lead", goals)
 
     assert "<child of git>" in answer and "<child of db>" in answer

@@ -111,6 +111,16 @@ async def test_a_terminal_backend_that_we_lack_takes_away_the_tools_it_guards(wo
     assert "terminal.backend is 'docker'" in next(tool.reason for tool in report.left_out if tool.name == "terminal")
 
 
+async def test_a_hook_that_we_cant_run_takes_away_the_tools_it_guards(world):
+    world.server("db")
+    hooks = [{"matcher": "terminal|mcp__db__d.*", "command": "guard.sh"}]
+    world.config["hooks"] = {"pre_tool_call": hooks, "post_tool_call": [{"command": "log.sh"}]}
+    async with world.orchestrator() as orchestrator:
+        report = await orchestrator.tools(["terminal", "db"])
+    assert {"process_manage", "mcp__db__echo"} <= {tool.name for tool in report.tools}
+    assert {tool.name for tool in report.left_out if "pre_tool_call" in tool.reason} == {"terminal", "mcp__db__drop"}
+
+
 async def test_clarify_reaches_the_person_and_without_one_the_model_is_told_to_choose(world, model):
     model.on("go", call("clarify", question="Which?", choices=["this", "that"]), echo)
 

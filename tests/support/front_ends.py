@@ -13,7 +13,7 @@ from itertools import count
 
 import anyio
 
-from support.acp_client import editor
+from support.acp_client import Editor
 from support.mcp_client import mcp_client, use
 from support.service import Service
 from support.world import until
@@ -82,12 +82,13 @@ async def python(world, toolsets):
 
 @asynccontextmanager
 async def acp(world, toolsets):
-    async with editor(world, "-t", toolsets) as client:
+    def do(prompt):
+        editor.prompt(editor.open(), prompt)
+        return editor.said()
 
-        async def do(prompt, _):
-            return await client.ask(await client.new_session(), prompt)
-
-        yield do
+    editor = await anyio.to_thread.run_sync(Editor, world, "-t", toolsets)
+    yield lambda prompt, _: anyio.to_thread.run_sync(do, prompt)
+    editor.close()
 
 
 @asynccontextmanager

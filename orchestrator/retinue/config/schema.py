@@ -1,5 +1,6 @@
 """The config as a whole."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -155,6 +156,22 @@ class SecurityConfig(Section):
     website_blocklist: Blocklist = Field(default_factory=Blocklist)
 
 
+class Hook(Section):
+    matcher: re.Pattern[str] | None = None
+    """Of the names of the tools that it guards. With none, it guards them all."""
+
+
+class HooksConfig(Section):
+    """Hermes runs these before a call, and they can refuse it. We run none, so what they guard is unavailable."""
+
+    passed_over = ("post_tool_call", "pre_llm_call")
+
+    pre_tool_call: tuple[Hook, ...] = ()
+
+    def guard(self, name: str) -> bool:
+        return any(not hook.matcher or hook.matcher.fullmatch(name) for hook in self.pre_tool_call)
+
+
 class JournalConfig(Section):
     keep_days: Amount = None
 
@@ -179,6 +196,7 @@ class Config(Section):
     terminal: TerminalConfig = Field(default_factory=TerminalConfig)
     web: WebConfig = Field(default_factory=WebConfig)
     security: SecurityConfig = Field(default_factory=SecurityConfig)
+    hooks: HooksConfig = Field(default_factory=HooksConfig)
     serve: ServeConfig = Field(default_factory=ServeConfig)
     cron: CronConfig = Field(default_factory=CronConfig)
     journal: JournalConfig = Field(default_factory=JournalConfig)

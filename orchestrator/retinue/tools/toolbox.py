@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -16,6 +17,8 @@ from retinue.tools.functions import Functions
 from retinue.tools.source import Source
 from retinue.toolsets.catalogue import Catalogue, Tool
 from retinue.toolsets.names import tool_prefixes
+
+_HOOKED = "Retinue can't run the hook that guards it; move that hook's rules from hooks.pre_tool_call to approvals.deny"
 
 
 class Toolbox:
@@ -59,12 +62,15 @@ class Toolbox:
             sources: list[Source] = [*servers.values(), self._functions, self._built_in]
             self._built_on = under
             self._catalogue = Catalogue(
-                {tool.name: tool for source in sources for tool in source.tools()},
+                {tool.name: self._gated(tool) for source in sources for tool in source.tools()},
                 {key: server.status() for key, server in servers.items()},
                 frozenset(tool.toolset for tool in self._functions.tools()),
                 {**(under.prefixes if under else {}), **self._prefixes},
             )
         return self._catalogue
+
+    def _gated(self, tool: Tool) -> Tool:
+        return replace(tool, unavailable=_HOOKED) if self._setup.config.hooks.guard(tool.name) else tool
 
     def source_of(self, tool: Tool) -> Source:
         if tool.server:
