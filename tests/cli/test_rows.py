@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from support.model import call, echo, pause, say
+from support.service import Service
 from support.world import wait_for
 
 MAP = ("map", "rows.csv", "--prompt", "Do {name}", "--out", "out.jsonl")
@@ -155,3 +156,22 @@ def test_a_terminal_shows_progress_and_the_cost_so_far(world, rows):
         while b"$0.1200" not in shown and (more := terminal.read(4096)):
             shown += more
     assert b"1/2" in shown and b"120 tokens, $0.1200" in shown
+
+
+def test_a_service_does_the_rows_and_stops_them_when_the_command_is_interrupted(world, rows):
+    rows("a", "stuck", "c")
+    world.server("db")
+    world.model.on("Do stuck", pause(100))
+    service = Service(world)
+    process = world.start(*MAP, "--url", service.url)
+    wait_for(lambda: len(records(world)) == 2 and world.model.sent("Do stuck"))
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 130
+    wait_for(lambda: not world.model.in_flight)
+    asked(world)
+
+    world.model.on("Do stuck", call("mcp__db__echo", text="hello"), lambda r: "did it" * ("hello" in r.results[0]))
+    assert world.cli(*MAP, "--url", service.url).returncode == 0
+    assert asked(world) == ["stuck", "stuck"]
+    assert [record["text"] for record in records(world)] == ["did a", "did it", "did c"]
+    assert {record["run_id"] for record in records(world)} == {run["id"] for run in service.get("/v1/runs")}

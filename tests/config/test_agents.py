@@ -76,6 +76,7 @@ def test_a_claude_code_agent_carries_over_and_says_what_does_not(roster):
         ("tools:\n  - Read", ("read_file",)),
         ('"tools" : Read', ("read_file",)),
         ("allowed-tools: Read", ("read_file",)),
+        ("tools:\xa0Read", ("read_file",)),
         ("tools: []", ()),
         ("tools: NotebookEdit", ()),
     ],
@@ -113,7 +114,7 @@ def test_a_bad_file_is_left_out_alone(roster, message):
 
 
 def test_a_project_picks_only_among_configured_models(roster):
-    wanted = {"a": "tiny", "b": "gpt-dear", "c": "${HOME}", "d": "inherit"}
+    wanted = {"a": "tiny", "b": "gpt-dear", "c": "${HOME}", "d": "Inherit"}
     found = roster({f"{PROJECT}/{name}.md": file(f"model: {model}") for name, model in wanted.items()})
     assert [found.agents[name].model for name in wanted] == ["tiny", None, None, None]
     assert found.agents["a"].provider == "local"

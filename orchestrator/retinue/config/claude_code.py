@@ -46,8 +46,8 @@ def translate(front: dict[str, Any], notes: list[str]) -> dict[str, Any]:
             value = [*earlier, *(tool for name in names for tool in _tools(name, notes, ours == "blocked_tools"))]
         given[ours] = value
     given.pop("color", None)
-    if given.get("model") == "inherit":
-        del given["model"]
+    if (model := str(given.get("model")).lower()) in ("inherit", *SHORT_MODEL_NAMES):
+        given["model"] = None if model == "inherit" else model
     if given.get("permissionMode") == "plan" and isinstance(blocked := given.get("blocked_tools") or [], list):
         del given["permissionMode"]
         given["blocked_tools"] = [*blocked, *_CHANGE_THINGS]

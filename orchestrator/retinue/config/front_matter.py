@@ -27,7 +27,9 @@ def read_front_matter(path: Path) -> tuple[Document, str]:
         raise ConfigError(f"{path}: it is not UTF-8; save it as UTF-8") from None
     if not (found := _PARTS.match(text)):
         raise ConfigError(f"{path}: it has to start with front matter between two `---` lines")
-    return Document(_PROSE.sub(_quoted, found[1]).encode(), path), found[2].strip()
+    # Agents are copied from web pages, with their no-break spaces.
+    head = _PROSE.sub(_quoted, found[1].replace("\xa0", " "))
+    return Document(head.encode(), path), found[2].strip()
 
 
 def _quoted(prose: re.Match[str]) -> str:

@@ -157,5 +157,5 @@ def test_memory_does_not_grow_with_the_rows(out):
         finally:
             tracemalloc.stop()
 
-    few = peak(30)
-    assert peak(230) < few + 400_000
+    few = peak(120)
+    assert peak(320) < few + 400_000
