@@ -107,12 +107,15 @@ def test_rows_get_the_servers_and_no_files_or_shell_unasked(world, rows):
 
 
 def test_degraded_rows_are_done_again_only_on_request(world, rows):
-    rows("a")
+    rows("a", "bad")
+    world.model.on("Do bad", lambda _: web.Response(status=400))
     world.config["platform_toolsets"] = {"map": ["todo", "fiel"]}
-    assert world.cli(*MAP).returncode == 3
+    assert "has 1 degraded record;" in world.cli(*MAP).stderr
+    asked(world)
+    world.model.on("Do bad", "fine")
     world.config["platform_toolsets"] = {"map": ["todo", "file"]}
     again = world.cli(*MAP)
-    assert (again.returncode, asked(world)) == (3, ["a"]) and "--redo-degraded" in again.stderr
+    assert (again.returncode, asked(world)) == (3, ["bad"]) and "--redo-degraded" in again.stderr
     assert (world.cli(*MAP, "--redo-degraded").returncode, asked(world)) == (0, ["a"])
 
 

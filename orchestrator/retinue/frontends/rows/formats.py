@@ -43,8 +43,8 @@ def is_completed(record: Record) -> bool:
 
 
 def is_degraded(record: Record) -> bool:
-    """A spreadsheet saves it as TRUE."""
-    return str(record.get("degraded")).lower() == "true"
+    # A spreadsheet saves it as TRUE.
+    return is_completed(record) and str(record.get("degraded")).lower() == "true"
 
 
 def _fields(result: Result) -> Record:
