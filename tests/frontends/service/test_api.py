@@ -77,6 +77,19 @@ def test_a_stream_is_picked_up_where_it_was_left(service, model):
     assert f"id: {len(events)}\n" in service.get(f"/v1/runs/{run}/events")
 
 
+def test_a_long_stream_is_whole_and_a_client_may_hang_up_in_it(service, model):
+    model.on("flood", sum((call("mcp__db__echo", text=f"{n:9000}") for n in range(300)), say("")), "done")
+    run = service.submit("flood")
+    service.results(run)
+    head = f"GET /v1/runs/{run}/events HTTP/1.1\r\nHost: here\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", service.port), PATIENCE) as connection:
+        connection.sendall(head.encode())
+        assert b"run_started" in connection.makefile("rb").read(5000)
+    numbers = [event["seq"] for event in service.events(run)]
+    assert len(numbers) > 600 and numbers == list(range(1, len(numbers) + 1))
+    assert service.log == ""
+
+
 def test_an_approval_waits_for_its_answer_and_steering_arrives_meanwhile(service, model):
     model.on("tidy", call("mcp__db__drop"), lambda request: say(request.messages[-1]["content"]))
     for accepted, effects in ((False, 0), (True, 1)):

@@ -1,16 +1,15 @@
 """The routes under /v1."""
 
-from collections.abc import AsyncIterable
 from typing import Annotated, Any
 
 import anyio
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
-from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from retinue import Answer, Handle, Question, RunSummary, Status, UsageError
 from retinue.frontends.service.bodies import Cancelling, Failure, Outcome, Pruning, Steering, Submission
 from retinue.frontends.service.runs import Runs
+from retinue.frontends.service.streaming import EventStream
 
 _SETTLE_SECONDS = 5
 _LARGEST = 2**62  # what SQLite can compare
@@ -79,7 +78,7 @@ async def results(run: Found, runs: Served, wait: bool = False) -> Outcome:
     return await runs.outcome(await runs.find(run.id))
 
 
-@router.get("/runs/{run_id}/events", response_class=EventSourceResponse, responses={"4XX": _FAILURE_IN_JSON})
+@router.get("/runs/{run_id}/events", response_class=EventStream, responses={"4XX": _FAILURE_IN_JSON})
 async def events(
     run: Found,
     runs: Served,
@@ -87,10 +86,9 @@ async def events(
     after: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
     last_event_id: Annotated[int, Header(ge=0, le=_LARGEST)] = 0,
     text: bool = False,
-) -> AsyncIterable[ServerSentEvent]:
+) -> EventStream:
     """The events past `after` or Last-Event-ID, until the run ends. With `text`, also text as it streams."""
-    async for event in runs.events(run.id, max(after, last_event_id), text, types):
-        yield ServerSentEvent(raw_data=event.model_dump_json(), id=str(event.seq) if event.seq else None)
+    return EventStream(runs.events(run.id, max(after, last_event_id), text, types))
 
 
 @router.post("/runs/{run_id}/steer", status_code=204)

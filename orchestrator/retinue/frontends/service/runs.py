@@ -1,7 +1,7 @@
 """The service's runs: what a caller may ask for, and taking them up again after a restart."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
 from typing import Any
 
@@ -131,7 +131,7 @@ class Runs:
     async def outcome(self, run: RunSummary) -> Outcome:
         return Outcome(run=run, results=await self.orchestrator.results(run.id), failure=self._failures.get(run.id))
 
-    async def events(self, run_id: str, after: int, text: bool, types: list[str]) -> AsyncIterator[Event]:
+    async def events(self, run_id: str, after: int, text: bool, types: list[str]) -> AsyncGenerator[Event]:
         """Only what the journal has committed. A crash would give the numbers of the rest to other events."""
         committed = 0.0
         async for event in self.orchestrator.events(run_id, after=after, text=text):
