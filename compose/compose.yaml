@@ -57,7 +57,8 @@ services:
     volumes:
       - join:/run/secrets/retinue:ro
       - workspace:/workspace
-      - /tmp # on disk, since builds and their caches go there
+    # Tasks' temporary folders and caches. It takes memory only as it fills, and a restart empties it.
+    tmpfs: ["/tmp:exec,mode=1777,size=4g"]
     # Workers can start first. This is for the way down, where they drain while the orchestrator is still there.
     depends_on: [orchestrator]
     stop_grace_period: 3m
