@@ -4,6 +4,9 @@ import json
 import os
 import sys
 import termios
+import tty
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import anyio
@@ -29,16 +32,17 @@ def terminal_asker() -> Ask | None:
 async def put(question: Question, scope: str = "run") -> Answer:
     """`scope` is the word for how long "always" lasts."""
     # What was typed before the question was shown is no answer to it.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    _drop_input()
     _say(f"\nTask {question.task_id} ({one_line(question.goal, 60)}) asks:\n")
     for name, value in (question.arguments or {}).items():
         _quote(f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
     # After the arguments, so that however long they are, the tool's name stands next to the answer.
     (_quote if question.kind != "approval" else _state)(question.text)
     try:
-        return await _answer(question, scope)
+        with echo(True):
+            return await _answer(question, scope)
     except anyio.get_cancelled_exc_class():
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        _drop_input()
         _say("\nThe question was withdrawn.\n")
         raise
 
@@ -108,6 +112,23 @@ async def _line(prompt: str) -> str:
     finally:
         keep_blocking()
     return os.read(sys.stdin.fileno(), 2**16).decode(errors="replace").strip()
+
+
+def _drop_input() -> None:
+    with suppress(termios.error):  # the terminal has hung up
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+@contextmanager
+def echo(is_on: bool) -> Iterator[None]:
+    before, changed = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    changed[tty.LFLAG] = before[tty.LFLAG] | termios.ECHO if is_on else before[tty.LFLAG] & ~termios.ECHO
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, changed)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 def keep_blocking() -> None:

@@ -13,6 +13,8 @@ from pathlib import Path
 from mcp.server.mcpserver import MCPServer
 from mcp_types import ToolAnnotations
 
+from retinue.cli.text import count
+
 _MAX_FILES = 20_000
 _MAX_FILES_READ = 2000
 _MAX_BYTES_READ = 200_000
@@ -71,7 +73,7 @@ def open_notes() -> str:
         except OSError:
             continue
     lines = [f"{n:>9,}  {path}" for path, n in notes.most_common(_SHOWN) if n]
-    return _section(f"TODO and FIXME notes: {notes.total():,} in the {len(small):,} files read:", lines)
+    return _section(f"TODO and FIXME notes: {notes.total():,} in the {count(len(small), 'file')} read:", lines)
 
 
 if __name__ == "__main__":

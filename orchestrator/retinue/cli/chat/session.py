@@ -7,9 +7,9 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-from retinue import Conversation, Orchestrator, Report, RunArguments, RunSummary, UsageError
+from retinue import Conversation, Notice, Orchestrator, Report, RunArguments, RunSummary, UsageError
 from retinue.cli import exits
-from retinue.cli.asking import is_attended
+from retinue.cli.asking import echo, is_attended
 from retinue.cli.chat.turn import Turn
 from retinue.cli.display.lines import short_id
 from retinue.cli.display.watcher import Watcher
@@ -61,10 +61,10 @@ async def _starting_point(orchestrator: Orchestrator, arguments: Namespace) -> t
         return None, chosen
     if arguments.carry_on is True:
         found = await orchestrator.runs(1, label=label)
-    elif name := (await orchestrator.find_run(arguments.carry_on)).conversation:
-        found = await orchestrator.runs(1, conversation=name)
+    elif (named := await orchestrator.find_run(arguments.carry_on)).conversation and named.front_end == "cli":
+        found = await orchestrator.runs(1, conversation=named.conversation)
     else:
-        raise UsageError(f"the run {arguments.carry_on} was no turn of a chat, so it can't be continued")
+        raise UsageError(f"the run {arguments.carry_on} was no turn of `retinue chat`, so it can't be continued")
     if not found:
         raise UsageError("there was no chat in this folder; leave out --continue, or give it a run from `retinue runs`")
     if found[0].status == "running":
@@ -87,7 +87,7 @@ class _Chat:
         self._chosen = chosen
         self._approved: set[str] = set()
         self._last_run: str | None = None
-        self._said: dict[Any, None] = {}
+        self._said: dict[Notice, None] = {}
 
     async def hold(self, earlier: RunSummary | None, prompt: str | None) -> None:
         if earlier:
@@ -159,7 +159,8 @@ class _Chat:
         try:
             handle = conversation.submit(prompt, ask=turn.ask)
             self._last_run = handle.id
-            with catching_ctrl_c(handle.cancel):
+            # What is typed meanwhile waits for the next prompt. Its echo would push the tree out of place.
+            with catching_ctrl_c(handle.cancel), echo(False):
                 await turn.see_out(handle)
         except UsageError as error:
             if not self._last_run:

@@ -66,7 +66,7 @@ class Board:
         self.usage = Usage()
         self.calls = 0
         self.refusals = Counter[str]()
-        """By tool."""
+        """The calls that were not approved, by tool."""
         self.server_calls = Counter[str]()
         self.server_errors = Counter[str]()
         self.last_at = 0.0
@@ -123,9 +123,7 @@ class Board:
                 self._spend(row, event.usage)
             case "call_started":
                 row.open_calls[event.call.id] = event, ""
-                if event.refused:
-                    self.refusals[one_line(event.call.name, 64)] += 1
-                elif event.server:
+                if event.server:
                     self.server_calls[event.server] += 1
             case "call_progressed" if event.call_id in row.open_calls:
                 share = f"{event.progress / event.total:.0%} " if event.total else ""
@@ -154,6 +152,8 @@ class Board:
         started, _ = row.open_calls.pop(event.result.call_id, (None, ""))
         row.calls += 1
         self.calls += 1
+        if event.unapproved:
+            self.refusals[event.tool] += 1
         if event.result.is_error:
             row.errors += 1
             row.last_error = one_line(f"{event.tool}: {event.result.text[: 4 * _KEPT_CHARS]}", _KEPT_CHARS)

@@ -20,7 +20,7 @@ def step(event: Event, board: Board) -> str | None:
         case "attempt_started" if is_sub_agent:
             return f"started{' again' if event.attempt > 1 else ''}: {one_line(row.goal, 100)}"
         case "call_started" if not is_sub_agent:
-            return f"{'was refused' if event.refused else 'calls'} {wording.call_in_brief(event)}"
+            return f"{'could not call' if event.refused else 'calls'} {wording.call_in_brief(event)}"
         case "task_finished" if is_sub_agent:
             facts = [wording.calls(row.calls, row.errors), *wording.spending(row.usage)]
             outcome = f"{wording.spoken(row.state)} in {wording.duration(event.result.seconds)}, {', '.join(facts)}"
@@ -37,13 +37,16 @@ def doubts(board: Board) -> Iterator[str]:
     rows = board.rows.values()
     if failed := [row for row in rows if row.has_failed and row.parent and not row.parent.has_failed]:
         first = f"{failed[0].id} {wording.spoken(failed[0].state)}: {failed[0].remark}"
-        yield f"{count(len(failed), 'sub-agent')} did not complete ({_ids(failed)}); {first}"
+        yield (
+            f"{len(failed):,} sub-agents did not complete ({_ids(failed)}); {first}" if failed[1:] else f"task {first}"
+        )
     if empty := [row for row in rows if row.status == "completed" and row.calls == row.errors > 0]:
         tasks, their = ("task", "its") if len(empty) == 1 else ("tasks", "their")
         yield f"{tasks} {_ids(empty)} completed, but all {their} tool calls failed; {empty[0].last_error}"
 
 
 def summary(board: Board, status: str | None = None) -> str:
+    """`status` stands in for the run's own, which an unfinished run lacks."""
     assert board.started
     status = status or (board.finished.status if board.finished else "interrupted")
     degraded = " but degraded" if status == "completed" and board.finished and board.finished.degraded else ""
