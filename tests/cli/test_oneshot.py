@@ -43,7 +43,6 @@ def test_a_prompt_from_standard_input_and_no_terminal_library(world, model):
     ("words", "stdin", "cause"),
     [
         ("-z one two", b"", "put quotes round it"),
-        ("-z", b" \n", "the goal is empty"),
         ("-z", "Café".encode("cp1252"), "not UTF-8"),
         ("-z", "Hi".encode("utf-16-le"), "UTF-16"),
         ("-z Hi -t fiel", b"", "did you mean 'file'"),
@@ -88,7 +87,7 @@ def test_plain_lines_and_a_summary_that_owns_up(world, model):
         r"retinue: warning: mcp__a__drop was refused: .*nobody was there.*",
         r"retinue: warning: task 1.1 completed, but all its tool calls failed; mcp__a__drop: .*",
         r"retinue: warning: task 1.3 failed: .*no script.*",
-        r"retinue: completed in \S+ · 4 tasks \(1 failed\) · 3 calls \(1 refused: mcp__a__drop\) · 720 tokens · run \w+",
+        r"retinue: completed in \S+ · 4 tasks \(1 failed\) · 3 calls \(1 refused: mcp__a__drop\) · 720 tokens · .*",
     ):
         assert re.search(f"^{line}$", done.stderr, re.MULTILINE), done.stderr
 

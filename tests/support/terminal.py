@@ -23,6 +23,8 @@ class Terminal:
     def start(self, command):
         self._world.home.mkdir(exist_ok=True)
         (self._world.home / "config.yaml").write_text(json.dumps(self._world.config))
+        self.type("clear")
+        wait_for(lambda: self.text() == "$")
         self.type(f"clear; {command}; echo exit=$?")
 
     def type(self, line):

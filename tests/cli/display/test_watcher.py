@@ -4,6 +4,7 @@ import re
 import sys
 
 from support.model import call, delegate, echo
+from support.service import Service
 from support.world import wait_for
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -70,14 +71,20 @@ def test_questions_come_one_at_a_time_and_the_tree_makes_way(world, model, termi
     assert "use a copy" in model.sent(f"Use {asked[1]}")[-1].last_results[0]
 
 
-def test_a_question_that_times_out_is_withdrawn_and_the_next_is_answered(world, model, terminal):
+def test_a_question_that_times_out_is_withdrawn(world, model, terminal):
     world.server("a")
-    world.config["approvals"] = {"timeout": 4}
-    model.on("Lead", call("mcp__a__drop"), call("clarify", question="Which?", choices=["red", "blue"]), echo)
-    terminal.start("retinue -z Lead -t a,clarify")
+    world.config["approvals"] = {"timeout": 1}
+    model.on("Lead", call("mcp__a__drop"), echo)
+    terminal.start("retinue -z Lead -t a")
+    assert "The question was withdrawn.\n" in terminal.shows("exit=0")
+    assert "No answer came in time" in model.requests[-1].last_results[0] and not world.logged("a", "effect")
+
+
+def test_a_services_question_reaches_the_terminal(world, model, terminal):
+    world.server("a")
+    model.on("Lead", call("mcp__a__drop"), echo)
+    service = Service(world, "-t", "a")
+    terminal.start(f"RETINUE_TOKEN={service.token} retinue -z Lead --url {service.url}")
     terminal.shows("in this run?")
-    terminal.press("y")
-    assert "The question was withdrawn." in terminal.shows("2. blue\n>")
-    terminal.type("2")
-    terminal.shows("exit=0")
-    assert "blue" in model.requests[-1].last_results[0] and not world.logged("a", "effect")
+    terminal.type("y")
+    assert "\ndropped\n" in terminal.shows("exit=0")

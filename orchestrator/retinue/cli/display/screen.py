@@ -20,7 +20,7 @@ _GATHER_SECONDS = 0.02
 _FRAME_SECONDS = 0.2
 _BACKLOG = 1000
 _PARTING_SECONDS = 1
-_CLEAR_LINE, _CLEAR_BELOW = "\x1b[K", "\x1b[J"
+_UP, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[A", "\x1b[K", "\x1b[J"
 
 Frame = Callable[[int, int], list[str]]
 """Takes the width and the height that it may fill."""
@@ -101,13 +101,13 @@ class Screen:
             self._drawn = []
             return pieces
         old, self._drawn = self._drawn, self.frame(*_room()) if self.frame and not self._is_aside else []
-        back = f"\r\x1b[{len(old)}A" if old else ""
-        if old and any(stream in self._terminals for stream, _ in pieces):
-            pieces, back, old = [(sys.stderr, back + _CLEAR_BELOW), *pieces], "", []
+        if old and (not self._drawn or any(stream in self._terminals for stream, _ in pieces)):
+            # Line by line: a clear from the top corner would make tmux copy the frame to its scrollback.
+            pieces, old = [(sys.stderr, "\r" + _CLEAR_LINE + (_UP + _CLEAR_LINE) * len(old)), *pieces], []
         if old != self._drawn:
             # Writing over the old lines, instead of clearing them first, does not flicker.
             lines = "".join(f"{line}{_CLEAR_LINE}\n" for line in self._drawn)
-            pieces.append((sys.stderr, back + lines + _CLEAR_BELOW))
+            pieces.append((sys.stderr, "\r" + _UP * len(old) + lines + _CLEAR_BELOW))
         return pieces
 
     def _write(self, pieces: list[tuple[IO[str], str]]) -> None:

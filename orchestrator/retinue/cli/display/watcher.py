@@ -15,7 +15,7 @@ from retinue.cli.display import lines
 from retinue.cli.display.board import Board
 from retinue.cli.display.screen import Screen
 from retinue.cli.display.wording import spoken
-from retinue.cli.text import complain, complaint, faint, is_terminal, notice_text, show
+from retinue.cli.text import complain, complaint, faint, is_terminal, notice_text, one_line, show
 
 _SLOW_START_SECONDS = 2
 # Long enough for the first model request to be on its way before rich is imported.
@@ -113,7 +113,8 @@ class Watcher:
         with anyio.move_on_after(_SLOW_START_SECONDS):
             await self._working.wait()
         if not self._working.is_set() and self.board.started and self.board.started.servers:
-            self._say(faint(complaint(f"waiting for servers to start: {', '.join(self.board.started.servers)}")))
+            line = f"Starting {', '.join(self.board.started.servers)}…"
+            self._screen.frame = lambda width, _: [faint(one_line(line, width))] if self._has_room else []
         await self._working.wait()
         await anyio.sleep(_HEAD_START_SECONDS)
         from retinue.cli.display.tree import Tree
