@@ -22,6 +22,8 @@ class Web(Record):
     extract_char_limit: int = 15_000
     allow_hosts: tuple[str, ...] = ()
     """Globs of host names, or networks such as 10.0.0.0/8, that may be fetched although they are not public."""
+    environment: dict[str, str] = Field(default_factory=dict, repr=False)
+    """Proxy and CA variables that take the place of the worker's own."""
 
 
 class Workspace(Record):

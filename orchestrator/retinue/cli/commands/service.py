@@ -45,7 +45,7 @@ def cron_parser(description: str) -> ArgumentParser:
     listing = action(actions, "list", "cron:list_", "list the jobs, with their next and last runs", "ls")
     options.add_json(listing, argparse.SUPPRESS)
     run = action(actions, "run", "cron:run", "run one job now, unless it is running already")
-    run.add_argument("name")
+    run.add_argument("name", help="its key under cron")
     run.set_defaults(workers_needed=True)
     options.add_workers(run)
     options.add_output(run)

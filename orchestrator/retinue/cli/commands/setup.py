@@ -7,6 +7,8 @@ from typing import Any
 from retinue.cli import options
 from retinue.cli.options import action, command
 
+_KEY = "its key under mcp_servers"
+
 
 def demo_parser(description: str) -> ArgumentParser:
     parser = command("demo", "demo:demo", description, "retinue demo", "retinue demo -m claude-sonnet-5", workers=True)
@@ -62,7 +64,7 @@ def mcp_parser(description: str) -> ArgumentParser:
     )
     actions = parser.add_subparsers(title="actions", prog="retinue mcp", parser_class=_ActionParser)
     add = action(actions, "add", "servers:add", "add a server to the config").add_argument
-    add("name")
+    add("name", help="what selections call it")
     add("line", nargs="*", metavar="-- COMMAND ARG", help="the command to start, after --")
     add("--command", dest="program", help="the command to start")
     add("--args", nargs=argparse.REMAINDER, default=[], help="its arguments; this takes the rest of the line")
@@ -72,9 +74,11 @@ def mcp_parser(description: str) -> ArgumentParser:
     add("--transport", choices=["http", "sse"], help="sse for the old HTTP transport")
     add("--auth", choices=["oauth", "header"], help="sign in with OAuth, or send a bearer token from .env")
     add("--connect-timeout", type=float, metavar="SECONDS", help="how long a first turn waits for it")
-    action(actions, "remove", "servers:remove", "take a server out of the config", "rm").add_argument("name")
+    action(actions, "remove", "servers:remove", "take a server out of the config", "rm").add_argument("name", help=_KEY)
     action(actions, "list", "servers:list_", "list the configured servers, without starting them", "ls")
-    action(actions, "test", "servers:test", "connect to a server and list its tools").add_argument("name")
-    action(actions, "login", "servers:login", "sign in to a server with OAuth, in a browser").add_argument("name")
+    action(actions, "test", "servers:test", "connect to a server and list its tools").add_argument("name", help=_KEY)
+    action(actions, "login", "servers:login", "sign in to a server with OAuth, in a browser").add_argument(
+        "name", help=_KEY
+    )
     options.add_run(action(actions, "serve", "editors:mcp_serve", "offer delegation to another agent, over stdio"))
     return parser
