@@ -47,7 +47,7 @@ class SearchFiles(Arguments):
 
 class Terminal(Arguments):
     """Run a shell command in a sandbox: it can write only in the workspace and $TMPDIR, and has no outside network.
-    Each call is a new shell with no input."""
+    Each call is a new shell with no input, and what it starts ends with it."""
 
     command: str
     background: bool = Field(default=False, description="Return a session_id for process_manage at once.")
@@ -87,8 +87,8 @@ class WebExtract(Arguments):
 
 class ExecuteCode(Arguments):
     """Run a Python script in the sandbox, and get what it prints. It can call your other tools as functions:
-    `from tools import read_file` and then `read_file(path="a.txt")`, which returns text or raises `tools.ToolError`.
-    Use it for loops and bulk work."""
+    `from tools import read_file` and then `read_file(path="a.txt")`, which returns what you would see, line numbers
+    and all, or raises `tools.ToolError`. Use it for loops and bulk work."""
 
     code: str
 

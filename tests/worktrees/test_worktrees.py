@@ -238,3 +238,33 @@ async def test_a_sparse_checkout_loses_none_of_the_files_outside_it(repo, work):
 async def test_a_folder_that_git_does_not_track_is_refused(tmp_path, start, folder, cause):
     with pytest.raises(ToolError, match=cause):
         await start(parent=lay(tmp_path / folder, {"a": ""}))
+
+
+async def test_a_merge_keeps_a_file_private_and_keeps_line_endings_that_git_normalises(repo, start):
+    commit(repo, {".gitattributes": "* text=auto\n", "dos*": "a\r\nb\r\n", "unix": "a\n", "key": "a\n", "run": "a\n"})
+    (repo / "key").chmod(0o600)
+    (repo / "run").chmod(0o640)
+    worktree, path = await start()
+    lay(path, dict.fromkeys(["dos*", "unix", "key"], "a\nc\n"))
+    (path / "run").chmod(0o755)
+    await finish(worktree)
+    await merge(repo, worktree)
+    assert [(repo / name).read_bytes() for name in ("dos*", "unix")] == [b"a\r\nc\r\n", b"a\nc\n"]
+    assert [(repo / name).stat().st_mode & 0o777 for name in ("key", "run")] == [0o600, 0o750]
+
+
+async def test_a_task_can_change_line_endings_that_git_records(repo, work):
+    commit(repo, {"dos": "a\r\n"})
+    await merge(repo, await work({"dos": "a\n"}))
+    assert (repo / "dos").read_bytes() == b"a\n"
+
+
+async def test_the_user_may_have_a_branch_named_retinue(repo, work):
+    git(repo, "branch", "retinue")
+    assert "Merged retinue-task " in await merge(repo, await work({"a": "new"}))
+
+
+async def test_a_discarded_folder_is_named_once(start):
+    worktree, path = await start()
+    lay(path, {".cache/.gitignore": "*\n", ".cache/v/x": "", "z.log": ""})
+    assert (await finish(worktree)).discarded == (".cache/", "z.log")

@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import anyio
@@ -69,9 +70,11 @@ async def _register(parent: Git, folder: Path, name: str, base: str, inside: Pat
     shared = await parent.line("rev-parse", "--path-format=absolute", "--git-common-dir")
     # git trips over another worktree's entry while that is half made or half removed.
     async with locked(Path(shared)):
-        if not name or await anyio.Path(folder, name).exists() or await parent.find(f"refs/heads/retinue/{name}"):
+        # git can't have both a branch and a folder of branches by one name.
+        prefix = "retinue-" if await parent.find("refs/heads/retinue") else "retinue/"
+        if not name or await anyio.Path(folder, name).exists() or await parent.find(f"refs/heads/{prefix}{name}"):
             name += f"-{os.urandom(3).hex()}"
-        path, branch = folder / name, f"retinue/{name}"
+        path, branch = folder / name, prefix + name
         with anyio.CancelScope(shield=True):
             await parent.run("worktree", "add", "--no-checkout", "--no-track", "-b", branch, str(path), base)
             git_dir = (await Git.at(path, None)).git_dir
@@ -103,7 +106,15 @@ async def _commit(worktree: Worktree, written: Iterable[Path]) -> Changes:
             await git.run("read-tree", commit)
             return Changes(kept_folder=worktree.path)
         ignored = await left.git.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        return Changes(discarded=tuple(map(printable, ignored[:_MOST_DISCARDED])))
+        return Changes(discarded=tuple(map(printable, islice(_outermost(ignored), _MOST_DISCARDED))))
+
+
+def _outermost(names: list[str]) -> Iterator[str]:
+    """git also lists the contents of a folder that ignores itself, such as .pytest_cache."""
+    last = ""
+    for name in sorted(names):
+        if not (last.endswith("/") and name.startswith(last)):
+            yield (last := name)
 
 
 def _any_filled(folders: list[Path]) -> bool:

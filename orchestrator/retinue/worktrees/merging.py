@@ -8,6 +8,7 @@ import anyio
 
 from retinue.worktrees.checkout import checkout_of, names_in, snapshot
 from retinue.worktrees.git import explained, locked, printable
+from retinue.worktrees.manner import manner_kept
 from retinue.worktrees.records import Worktree
 from retinue_protocol.arguments import ToolError
 
@@ -50,7 +51,8 @@ async def merge(parent_workspace: Path, worktree: Worktree, *, protected: Iterab
             # Again, because a change follows a file that the parent has renamed.
             check(files)
             with anyio.CancelScope(shield=True):
-                await ours.git.run("read-tree", "-m", "-u", "--no-sparse-checkout", ours.tree, tree)
+                async with manner_kept(ours.git, files):
+                    await ours.git.run("read-tree", "-m", "-u", "--no-sparse-checkout", ours.tree, tree)
         return f"Merged {branch} into your files, uncommitted ({await git.stat(ours.tree, tree)}): {_listed(files)}"
 
 

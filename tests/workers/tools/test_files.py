@@ -211,6 +211,30 @@ async def test_a_miss_is_explained(tmp_path, hand, old, new, explanation):
         await hand.use(patch, path="f", old_string=old, new_string=new)
 
 
+@pytest.mark.parametrize(
+    ("content", "explanation"),
+    [
+        ("café au\rlait\r", "carriage return alone"),
+        ("café\u00a0au\nlait\n", "look alike"),
+        ("cafe\u0301 au\nlait\n", "look alike"),
+        ("", "is empty"),
+    ],
+)
+async def test_a_miss_that_can_not_be_seen_is_explained(tmp_path, hand, content, explanation):
+    lay(tmp_path, {"f": content})
+    with pytest.raises(ToolError, match=explanation):
+        await hand.use(patch, path="f", old_string="café au\nlait", new_string="tea")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+async def test_a_utf16_file_is_refused_by_name_and_left_whole(tmp_path, hand, encoding):
+    lay(tmp_path, {"f": (data := "\ufeffa\r\n".encode(encoding))})
+    for tool, edit in [(patch, {"old_string": "a", "new_string": "b"}), (write_file, {"content": "b"})]:
+        with pytest.raises(ToolError, match=r"UTF-16.*iconv"):
+            await hand.use(tool, path="f", **edit)
+    assert (tmp_path / "f").read_bytes() == data
+
+
 async def test_a_replacement_that_would_fill_memory_is_refused(tmp_path, hand):
     lay(tmp_path, {"f": "a\r\n" * 10**6})
     with pytest.raises(ToolError, match="over 32 MB"):

@@ -83,10 +83,24 @@ async def test_files_by_part_of_a_name_by_path_and_by_age(tmp_path, search):
     assert await search("config", target="files", file_glob="*.md") == ["src/deep/config.md"]
 
 
+async def test_globs_as_models_write_them(tmp_path, search):
+    lay(tmp_path, dict.fromkeys(["app/[id]/page.tsx", "src/a.py", "src/b.ts", "src/src/c.md", "README.md"], "hit"))
+    assert await search("app/[id]/page.tsx", target="files") == ["app/[id]/page.tsx"]
+    assert await search("[ab].*", target="files") == ["src/a.py", "src/b.ts"]
+    assert await search("readme", target="files") == ["README.md"]
+    assert await search(f"{tmp_path}/*.md", target="files") == ["README.md"]
+    assert await search("hit", file_glob="*.py, *.ts") == ["src/a.py:1:hit", "src/b.ts:1:hit"]
+    assert await search("hit", path="src", file_glob="src/*.py") == ["src/a.py:1:hit"]
+    assert await search("hit", path="src", file_glob="src/*.md") == ["src/src/c.md:1:hit"]
+    assert await search("hit", path="src", file_glob="!*.{py,md}") == ["src/b.ts:1:hit"]
+    assert "is a glob" in (await search(r".*\.py$", target="files"))[0]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ({"pattern": "f("}, "unclosed group"),
+        ({"pattern": r"a\nb"}, "not allowed in a regex$"),
         ({"file_glob": "[a"}, "glob"),
         ({"path": "gone"}, "No such file"),
         ({"path": ".."}, "outside the workspace"),

@@ -1,7 +1,8 @@
-"""The way to an endpoint: its URL, its proxy and the certificates to trust."""
+"""The way to a model or a web page: its URL, its proxy and the certificates to trust."""
 
 import os
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
@@ -38,13 +39,17 @@ class Routes:
         return self._known[key]
 
 
+def route(url: URL, verify: bool | str = True, variables: Iterable[tuple[str, str]] = ()) -> Route:
+    """Blocks. `variables` take the place of the worker's own."""
+    environment = {name.upper(): value for name, value in [*os.environ.items(), *variables]}
+    return Route(url, _proxy(url, environment), _tls(verify, environment) if url.scheme == "https" else True)
+
+
 def _route(endpoint: Endpoint, path: str) -> Route:
     base = URL(endpoint.base_url)
     # Azure keeps its api-version in the query.
     url = base.with_path(base.path.rstrip("/") + path, keep_query=True)
-    environment = {name.upper(): value for name, value in [*os.environ.items(), *endpoint.environment.items()]}
-    proxy = _proxy(url, environment)
-    return Route(url, proxy, _tls(endpoint, environment) if url.scheme == "https" else True)
+    return route(url, endpoint.verify, endpoint.environment.items())
 
 
 def _proxy(url: URL, environment: dict[str, str]) -> str | None:
@@ -58,11 +63,11 @@ def _proxy(url: URL, environment: dict[str, str]) -> str | None:
     return proxy
 
 
-def _tls(endpoint: Endpoint, environment: dict[str, str]) -> ssl.SSLContext | bool:
-    if endpoint.verify is False:
+def _tls(verify: bool | str, environment: dict[str, str]) -> ssl.SSLContext | bool:
+    if verify is False:
         return False
     named = (environment.get(name) for name in _CA_VARIABLES)
-    bundle = endpoint.verify if isinstance(endpoint.verify, str) else next(filter(None, named), None)
+    bundle = verify if isinstance(verify, str) else next(filter(None, named), None)
     try:
         if bundle and Path(bundle).is_dir():
             return ssl.create_default_context(capath=bundle)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+import anyio.to_thread
 from aiohttp.abc import AbstractResolver
 from yarl import URL
 
 from retinue_protocol.arguments import ToolError
-from retinue_protocol.endpoint import Endpoint
+from retinue_workers.providers import network
 from retinue_workers.providers.failures import ModelError
-from retinue_workers.providers.network import Route, Routes
 from retinue_workers.tools.addresses import Pinned, checked_addresses, is_named
 
 LARGEST_BODY = 5 * 2**20
@@ -54,18 +54,16 @@ async def body_of(response: aiohttp.ClientResponse) -> bytes:
     return bytes(body)
 
 
-async def route_to(url: URL) -> Route:
-    """The same proxy and certificates as a model's endpoint there would get."""
-    endpoint = Endpoint(api="chat_completions", provider="", model="", base_url=str(url.origin()))
+async def route_to(url: URL) -> network.Route:
     try:
-        return await Routes().to(endpoint, "")
+        return await anyio.to_thread.run_sync(network.route, url)
     except ModelError as error:
         raise ToolError(str(error)) from None
 
 
 @asynccontextmanager
 async def request(
-    method: str, url: URL, route: Route, resolver: AbstractResolver | None = None, **options: Any
+    method: str, url: URL, route: network.Route, resolver: AbstractResolver | None = None, **options: Any
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     connector = aiohttp.TCPConnector(resolver=resolver, ssl=route.tls)
     try:

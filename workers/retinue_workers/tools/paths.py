@@ -16,7 +16,7 @@ class Fence:
     def __init__(self, workspace: Workspace, paths: Iterable[str | Path]) -> None:
         named = {_real(Path(path)) for path in paths}
         # A worktree has its own copy of whatever is fenced off in its parent.
-        named |= {_own(workspace, path) for path in named}
+        named |= {own(workspace, path) for path in named}
         self._closed = tuple(map(_folded, named))
         self._folders = tuple(map(_folded, (workspace.root, *workspace.extra_folders)))
 
@@ -51,7 +51,7 @@ def to_read(workspace: Workspace, given: str, approved: bool) -> Path:
     if "\0" in given:
         raise ToolError("a path can't hold a NUL character")
     # Twice, because a symlink in a worktree may lead back to the parent's folder.
-    path = _real(_own(workspace, _real(_spelled(workspace, given))))
+    path = _real(own(workspace, _real(spelled(workspace, given))))
     if not folder_of(workspace, path):
         folders = ", ".join((workspace.root, *workspace.extra_folders))
         raise ToolError(f"{given} leads outside the workspace ({folders}). The user can add a folder with --add-dir.")
@@ -66,17 +66,18 @@ def to_write(workspace: Workspace, given: str, approved: bool) -> Path:
         return path
     if Fence(workspace, workspace.read_only).holds(path):
         raise NeedsApprovalError(f"{shown(workspace, path)} is read-only for agents")
-    if is_git_control(path) or is_git_control(_spelled(workspace, given)):
+    if is_git_control(path) or is_git_control(spelled(workspace, given)):
         raise NeedsApprovalError(f"{shown(workspace, path)} can make git run commands")
     return path
 
 
-def _spelled(workspace: Workspace, given: str) -> Path:
+def spelled(workspace: Workspace, given: str) -> Path:
     at_home = given == "~" or given.startswith("~/")
-    return _own(workspace, Path(given).expanduser() if at_home else Path(workspace.root, given))
+    return own(workspace, Path(given).expanduser() if at_home else Path(workspace.root, given))
 
 
-def _own(workspace: Workspace, path: Path) -> Path:
+def own(workspace: Workspace, path: Path) -> Path:
+    """In a worktree, a path in the parent's folder means the task's copy."""
     if not path.is_relative_to(workspace.root):
         for parent in sorted(workspace.aliases, key=len, reverse=True):
             if path.is_relative_to(parent):

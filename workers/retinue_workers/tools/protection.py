@@ -70,8 +70,8 @@ def tracked_hidden_files(workspace: Workspace) -> frozenset[str]:
 
 def trusted_program(name: str, workspace: Workspace) -> str | None:
     """For what runs outside the sandbox. PATH often starts with a folder that a command could have written in."""
-    writable = (workspace.root, *workspace.extra_folders, *workspace.sandbox.writable)
-    for folder in filter(os.path.isabs, os.get_exec_path()):
+    writable = (workspace.root, *workspace.extra_folders, *workspace.aliases, *workspace.sandbox.writable)
+    for folder in filter(os.path.isabs, (*os.get_exec_path(), *os.defpath.split(os.pathsep))):
         if found := shutil.which(name, path=folder):
             spellings = _with_targets([Path(found)])
             if not any(path.is_relative_to(Path(top).expanduser()) for path in spellings for top in writable):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +16,15 @@ from retinue_protocol.workspace import Outcome, Workspace
 from retinue_protocol.workspace_tools import SearchFiles
 from retinue_workers.tools.bench import Bench
 from retinue_workers.tools.disk import reach
-from retinue_workers.tools.paths import folder_of, hidden, shown, to_read
+from retinue_workers.tools.paths import hidden, own, shown, to_read
+from retinue_workers.tools.protection import trusted_program
 
 _SECONDS = 60
 _WIDEST_LINE = 500
 _MOST_CONTEXT = 50
 _MOST_RESULTS = 2000
+_NO_LINES = "Nothing was found. Binary files and what git ignores are skipped, unless `path` names them."
+_NO_FILES = "No file was found. The pattern is a glob, such as *.py. What git ignores is skipped, unless it is `path`."
 _COUNT = re.compile(rb"([^\0]+)\0(\d+)\r?\n")
 _LINE = re.compile(r"^(\d+)([:-])(.*?)\r?$", re.MULTILINE)
 
@@ -51,7 +53,7 @@ class _Search:
         by_line = arguments.target == arguments.output_mode == "content"
         total, unit = (sum(found.values()), "matching lines") if by_line else (len(found), "files")
         if not total:
-            return "Nothing was found. Binary files and what git ignores are skipped, unless `path` names them."
+            return _NO_FILES if arguments.target == "files" else _NO_LINES
         if arguments.offset >= total:
             raise ToolError(f"offset {arguments.offset} is past the end: there are {total} {unit}")
         limit = min(arguments.limit, _MOST_RESULTS)
@@ -70,9 +72,10 @@ class _Search:
     async def _find(self) -> dict[bytes, int]:
         """Each file, and how many of its lines match."""
         pattern, file_glob = self.arguments.pattern, self.arguments.file_glob
-        only = [_glob(file_glob)] if file_glob else []
+        only = self._globs(file_glob) if file_glob else []
         if self.arguments.target == "files":
-            names = await self._names(_glob(pattern if re.search(r"[*?\[{/]", pattern) else f"*{pattern}*"))
+            is_glob = re.search(r"[*?\[{/]", pattern)
+            names = await self._names(*self._globs(pattern) if is_glob else [f"--iglob=*{pattern}*"])
             found = dict.fromkeys(names & await self._names(*only) if only else names, 1)
         else:
             counts = await self._walk(*only, "--count", "--with-filename", "--crlf", f"--regexp={pattern}")
@@ -81,6 +84,15 @@ class _Search:
             # To ripgrep, a glob overrides the ignore files.
             return {name: found[name] for name in await self._names() if name in found}
         return found
+
+    def _globs(self, given: str) -> list[str]:
+        """Each way that it may be meant: as a list, from the workspace or from `path`, with brackets as they stand."""
+        globs = [given, *(() if "{" in given or "[" in given else filter(None, map(str.strip, given.split(","))))]
+        for glob in tuple(globs):
+            if "/" in glob and (whole := own(self.workspace, Path(self.workspace.root, glob))) != self.folder:
+                globs += [f"/{whole.relative_to(self.folder)}"] if whole.is_relative_to(self.folder) else []
+        globs += [glob.replace("[", "\\[") for glob in globs if "\\" not in glob]
+        return [f"--glob={glob[1:] if glob.startswith('./') else glob}" for glob in dict.fromkeys(globs)]
 
     def _visible(self, found: dict[bytes, int]) -> dict[str, int]:
         fence, folder = hidden(self.workspace), str(self.folder).rstrip("/")
@@ -142,7 +154,8 @@ class _Search:
             done = await anyio.run_process(command, stdin=stdin, cwd=self.folder, check=False)
         except OSError as error:
             raise ToolError(f"can't run ripgrep: {error.strerror}") from None
-        complaint = done.stderr.decode(errors="replace").strip()
+        # Its advice is about options that the model can't give.
+        complaint = done.stderr.decode(errors="replace").partition("\nConsider enabling")[0].strip()
         if done.returncode < 0 or (done.returncode > 1 and complaint and "No files were searched" not in complaint):
             raise ToolError(complaint[:2000] or f"ripgrep was killed by signal {-done.returncode}")
         return done.stdout
@@ -156,9 +169,7 @@ def _prepare(arguments: SearchFiles, workspace: Workspace, approved: bool) -> _S
         raise ToolError(f"{shown(workspace, path)}: {error.strerror}") from None
     if not path.is_dir() and not path.is_file():
         raise ToolError(f"{shown(workspace, path)} is not a regular file")
-    # It runs outside the sandbox, so it may not come from a folder that an agent writes in, such as .venv/bin.
-    safe = [place for place in os.get_exec_path() if not folder_of(workspace, Path(workspace.root, place).resolve())]
-    if not (program := shutil.which("rg", path=os.pathsep.join([*safe, os.defpath]))):
+    if not (program := trusted_program("rg", workspace)):
         raise ToolError("ripgrep (rg) is not installed outside the workspace")
     folder = path if path.is_dir() else path.parent
     return _Search(arguments, workspace, program, path, folder, _ignoring(workspace, folder))
@@ -171,10 +182,6 @@ def _ignoring(workspace: Workspace, folder: Path) -> list[str]:
             return ["--no-ignore-vcs"]
     # Inside a repository this option would also bring in the .gitignore files above it.
     return [] if any((above / ".git").exists() for above in (folder, *folder.parents)) else ["--no-require-git"]
-
-
-def _glob(pattern: str) -> str:
-    return f"--glob={pattern[1:] if pattern.startswith('./') else pattern}"
 
 
 def _modified(path: str) -> float:

@@ -1,4 +1,4 @@
-"""An attempt's means of starting commands: its temporary folder, its sandbox and its commands' environment."""
+"""An attempt's means of starting commands: its temporary folder and its sandbox."""
 
 import os
 import shutil
@@ -12,20 +12,15 @@ from anyio import to_thread
 
 from retinue_protocol.arguments import ToolError
 from retinue_workers.sandbox.choice import NoSandboxError, choose
-from retinue_workers.sandbox.keeper.plan import HIDDEN, WORKSPACE
+from retinue_workers.sandbox.keeper.plan import HIDDEN
 from retinue_workers.sandbox.launch import Enclosure
 from retinue_workers.sandbox.rules import access_for
 from retinue_workers.tools.bench import Bench, NeedsApprovalError
 from retinue_workers.tools.command import Command
+from retinue_workers.tools.environment import environment_for
 from retinue_workers.tools.protection import tracked_hidden_files, trusted_program
 
 BASH = shutil.which("bash", path=os.defpath) or "/bin/sh"
-_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ")
-_INHERITED_PREFIXES = ("LC_", "XDG_")
-_FOR_THE_NETWORK = ("_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
-# These tools fail outright when they can't write their cache.
-_CACHES = {"UV_CACHE_DIR": ".cache/uv", "GOCACHE": ".cache/go-build", "npm_config_cache": ".npm"}
 
 
 class Shell:
@@ -66,7 +61,7 @@ class Shell:
         with_input: bool = False,
         descriptors: tuple[int, ...] = (),
     ) -> Command:
-        environment = self._environment(enclosure)
+        environment = await to_thread.run_sync(environment_for, self._workspace, enclosure)
         try:
             started = await to_thread.run_sync(
                 lambda: enclosure.start(argv, folder, environment, with_input=with_input, descriptors=descriptors)
@@ -88,21 +83,6 @@ class Shell:
     def _remove_folder(self) -> None:
         if self._folder:
             self._folder.cleanup()
-
-    def _environment(self, enclosure: Enclosure) -> dict[str, str]:
-        found = {
-            name: value
-            for name, value in os.environ.items()
-            if name in _INHERITED
-            or name.startswith(_INHERITED_PREFIXES)
-            or (enclosure.network and name.upper().endswith(_FOR_THE_NETWORK))
-        }
-        if enclosure.backend != "none":
-            for name, usual in _CACHES.items():
-                if enclosure.access.level(str(Path.home() / usual)) < WORKSPACE:
-                    found[name] = str(enclosure.temporary / usual)
-        found |= _UNATTENDED | self._workspace.environment | {"TMPDIR": str(enclosure.temporary)}
-        return found | {name: os.environ[name] for name in ["RETINUE_OWNER"] if name in os.environ}
 
 
 def _all_tasks() -> Path:

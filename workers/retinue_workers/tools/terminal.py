@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from pathlib import Path
 
 import anyio
 
@@ -12,6 +11,7 @@ from retinue_protocol.workspace_tools import ProcessManage, Terminal
 from retinue_workers.sandbox.launch import Enclosure
 from retinue_workers.tools.bench import Bench
 from retinue_workers.tools.command import Command
+from retinue_workers.tools.paths import spelled
 from retinue_workers.tools.shell import BASH, Shell
 
 _LONGEST_WAIT = 600
@@ -45,13 +45,15 @@ async def terminal(arguments: Terminal, bench: Bench, approved: bool) -> Outcome
     folder = await _folder(arguments.workdir, bench.workspace)
     enclosure = await shell.enclosure(outside=arguments.outside_sandbox, approved=approved)
     command = await shell.start(enclosure, [BASH, "-c", arguments.command], folder, with_input=arguments.background)
+    warning = _about_the_parent(arguments.command, bench.workspace)
     if not arguments.background:
         await command.watch(arguments.timeout or bench.workspace.command_seconds)
-        return outcome_of(command, enclosure)
+        outcome = outcome_of(command, enclosure)
+        return outcome.model_copy(update={"text": outcome.text + warning})
     bench.group.start_soon(command.watch, arguments.timeout)
     name = f"p{len(sessions.by_id) + 1}"
     sessions.by_id[name] = command, textwrap.shorten(arguments.command[:1000], 120, placeholder=" …")
-    return Outcome(text=f"Started in the background, with session_id {name}.")
+    return Outcome(text=f"Started in the background, with session_id {name}.{warning}")
 
 
 async def process_manage(arguments: ProcessManage, bench: Bench, approved: bool) -> Outcome:
@@ -88,6 +90,15 @@ def _report(command: Command) -> str:
     return f"{printed}\n[{command.state}]" if printed else f"[{command.state}]"
 
 
+def _about_the_parent(command: str, workspace: Workspace) -> str:
+    """A goal often names the parent's folder, and the file tools hide the difference. A shell can't."""
+    elsewhere = command.replace(workspace.root, "")
+    for parent in workspace.aliases:
+        if re.search(rf"(?<![\w./-]){re.escape(parent)}(?![\w.-])", elsewhere):
+            return f"\n[{parent} lacks your changes: they are in {workspace.root}. Use relative paths.]"
+    return ""
+
+
 def _check(arguments: Terminal, sessions: _Sessions) -> None:
     if not arguments.command.strip() or "\0" in arguments.command:
         raise ToolError("command is empty or holds a NUL character.")
@@ -101,10 +112,7 @@ def _check(arguments: Terminal, sessions: _Sessions) -> None:
 
 async def _folder(workdir: str | None, workspace: Workspace) -> str:
     """Any folder will do, since the sandbox is the same wherever a command starts."""
-    path = Path(workspace.root, re.sub(r"^~(?=/|$)", lambda _: str(Path.home()), workdir or "."))
-    for alias, meant in workspace.aliases.items():
-        if path.is_relative_to(alias) and not path.is_relative_to(workspace.root):
-            path = meant / path.relative_to(alias)
+    path = spelled(workspace, workdir or ".")
     try:
         if await anyio.Path(path).is_dir():
             return str(path)

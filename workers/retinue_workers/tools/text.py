@@ -7,6 +7,7 @@ from array import array
 from bisect import bisect_left
 from difflib import get_close_matches
 from itertools import islice
+from unicodedata import normalize
 
 from retinue_protocol.arguments import ToolError
 from retinue_workers.tools.disk import check_size
@@ -19,7 +20,7 @@ _WIDEST_QUOTE = 300
 
 def check_is_text(data: bytes, label: str) -> None:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ToolError(f"{label} is UTF-16 or UTF-32 text. Read or convert it with iconv.")
+        raise ToolError(f"{label} is UTF-16 or UTF-32, and only UTF-8 can be read or changed. Use iconv on it.")
     if b"\0" in data:
         raise ToolError(f"{label} is a binary file of {len(data):,} bytes, not text")
 
@@ -112,13 +113,19 @@ def _lines_of(flat: bytes, old: bytes) -> str:
 
 
 def _why_not(flat: bytes, old: bytes, new: bytes) -> str:
+    if not flat:
+        return "The file is empty; use write_file."
     text, wanted = flat.decode("utf-8-sig", errors="replace"), old.decode()
     if _LINE_NUMBER.match(wanted) and _LINE_NUMBER.sub("", wanted) in text:
         return "Leave out the line numbers that read_file puts before each line."
     if "\ufffd" in wanted and wanted in text:
         return "The file is not UTF-8, and \ufffd can't match its bytes. Patch the text on either side."
+    if old in flat.replace(b"\r", b"\n"):
+        return "The file's lines end with a carriage return alone. Write \\r for each line break in both strings."
     if old.translate(None, b" \t\r\n") in flat.translate(None, b" \t\r\n"):
         reason = "It differs from the file only in whitespace."
+    elif not (text + wanted).isascii() and normalize("NFKC", wanted) in normalize("NFKC", text):
+        reason = "It differs only in characters that look alike, such as a no-break space or a combining accent."
     elif new.strip() and new in flat:
         reason = "new_string is there, so the change may have been made already."
     else:
