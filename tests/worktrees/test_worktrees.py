@@ -268,3 +268,30 @@ async def test_a_discarded_folder_is_named_once(start):
     worktree, path = await start()
     lay(path, {".cache/.gitignore": "*\n", ".cache/v/x": "", "z.log": ""})
     assert (await finish(worktree)).discarded == (".cache/", "z.log")
+
+
+async def test_a_file_written_into_a_submodule_does_not_replace_it(repo, start):
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{git(repo, 'rev-parse', 'HEAD')},lib")
+    git(repo, "commit", "-m", "a submodule")
+    worktree, path = await start()
+    lay(path, {"lib/new": "work", "a": "edited"})
+    changes = await finish(worktree, written=[path / "lib/new"])
+    assert (changes.files, changes.kept_folder) == (("a",), str(path))
+    assert (path / "lib/new").read_text() == "work"
+
+
+async def test_a_merge_stays_in_the_parents_workspace(repo, start):
+    worktree, path = await start(parent=repo / "sub")
+    lay(path, {"sub/b": "inside", "other/c": "outside"})
+    await finish(worktree)
+    with pytest.raises(ToolError, match=r"other/c, outside the workspace.*Nothing was changed"):
+        await merge(repo / "sub", worktree)
+    assert git(repo, "status", "--porcelain") == ""
+    assert "other/c, sub/b" in await merge(repo / "sub", worktree, extra_folders=[repo / "other"])
+
+
+async def test_a_file_in_a_folders_place_conflicts_under_its_own_name(repo, work):
+    worktree = await work({"new/x": "x"})
+    lay(repo, {"new": "a file"})
+    with pytest.raises(ToolError, match=r"your files in new\. "):
+        await merge(repo, worktree)

@@ -94,15 +94,14 @@ async def _register(parent: Git, folder: Path, name: str, base: str, inside: Pat
 async def _commit(worktree: Worktree, written: Iterable[Path]) -> Changes:
     """Returns what the commit could not hold."""
     git, branch = await Git.at(Path(worktree.path), Path(worktree.git_dir)), f"refs/heads/{worktree.branch}"
-    async with snapshot(git, also=written) as left:
+    # A file in a submodule would take the submodule's place in the commit.
+    inner = await _submodules(git)
+    async with snapshot(git, also=written, without=inner) as left:
         tip = await git.find(branch)
         commit = await git.commit(left.tree, tip or worktree.base, f"Keep the work of {worktree.branch}")
         with anyio.CancelScope(shield=True):
             await git.run("update-ref", branch, commit, tip)
-        entries = await left.git.names("ls-files", "-z", "--stage")
-        submodules = [git.top / entry.partition("\t")[2] for entry in entries if entry.startswith(_SUBMODULE)]
-        filled = await anyio.to_thread.run_sync(_any_filled, submodules)
-        if filled or left.repositories:
+        if await anyio.to_thread.run_sync(_any_filled, inner) or left.repositories:
             await git.run("read-tree", commit)
             return Changes(kept_folder=worktree.path)
         ignored = await left.git.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
@@ -117,8 +116,13 @@ def _outermost(names: list[str]) -> Iterator[str]:
             yield (last := name)
 
 
-def _any_filled(folders: list[Path]) -> bool:
-    return any(folder.is_dir() and any(folder.iterdir()) for folder in folders)
+async def _submodules(git: Git) -> list[Path]:
+    entries = await git.names("ls-files", "-z", "--stage")
+    return [git.top / entry.partition("\t")[2] for entry in entries if entry.startswith(_SUBMODULE)]
+
+
+def _any_filled(places: list[Path]) -> bool:
+    return any(any(place.iterdir()) if place.is_dir() else os.path.lexists(place) for place in places)
 
 
 async def _remove(worktree: Worktree) -> None:

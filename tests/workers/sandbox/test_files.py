@@ -18,7 +18,9 @@ def contents(folder):
 
 async def those_that_work(site, lines, **settings):
     script = "\n".join(f"({command}) >/dev/null 2>&1 && echo {shlex.quote(command)}" for command in lines)
-    return (await site.run(f"{script}\ntrue", **settings)).text.splitlines()[:-1]
+    said = (await site.run(f"{script}\ntrue", **settings)).text.splitlines()
+    assert said[-1] == "[exit code 0]"
+    return [line for line in said if line in lines]
 
 
 ORDINARY = r"""
@@ -33,6 +35,8 @@ test ! out/dated -nt dated
 mkfifo pipe; echo piped > pipe & cat pipe; wait
 (echo noted > /dev/stderr) 2> log; cat <(echo substituted)
 mkdir "$TMPDIR/d" && echo x > "$TMPDIR/d/x" && mv "$TMPDIR/d" arrived && mv hard "$TMPDIR"
+mkdir from && (cd from && touch s h m c i) && ln -s from/s . && ln from/h . && mv from/m . && cp from/c .
+install from/i . && (cd from && ln -s ../run .. 2>&1 || ln -sf from/c ..) && ln -s a "$PWD/../$(basename "$PWD")/out"
 mkdir a 2>/dev/null || echo exists; rm missing 2>/dev/null || echo absent; rm -rf a/b/c
 python -c "
 import os, tempfile
@@ -56,7 +60,7 @@ async def test_ordinary_file_work_ends_as_it_does_without_a_sandbox(site, hidden
 
 
 async def test_a_program_is_built_and_run_and_a_process_pool_works(site):
-    (site.root / "m.c").write_text("int main(void) { return 7; }")
+    (site.root / "m.c").write_text("#include <stdio.h>\nint main(void) { return tmpfile() ? 7 : 1; }")
     pool = "from multiprocessing import Pool; print(Pool(2).map(abs, [-1, -2]))"
     outcome = await site.run(f"mkdir build && {need('cc')} m.c -o build/m; build/m; echo $?; python -c '{pool}'")
     assert outcome.text == "7\n[1, 2]\n[exit code 0]"

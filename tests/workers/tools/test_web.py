@@ -145,6 +145,15 @@ async def test_a_proxy_is_given_the_checked_address_or_a_name_that_is_allowed(se
     assert asked == [("http://127.0.0.1/a", "inner.test"), ("http://site.test/a", "site.test")]
 
 
+async def test_the_runs_own_proxy_serves_both_tools(serve):
+    proxy = await serve(page(b'{"results": []}'))
+    settings = {"allow_hosts": ["site.test"], "search_backend": "searxng", "search_url": "http://site.test"}
+    hand = Hand("/", web=settings | {"environment": {"http_proxy": str(proxy.make_url(""))}})
+    await hand.use(web_extract, urls=["http://site.test/a"])
+    await hand.use(web_search, query="q")
+    assert [request.path for request, _ in proxy.requests] == ["/a", "/search"]
+
+
 async def test_certificates_are_checked_against_the_name(serve, monkeypatch, tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("site.test").configure_cert(context)

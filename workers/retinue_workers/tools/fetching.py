@@ -11,6 +11,7 @@ from aiohttp.abc import AbstractResolver
 from yarl import URL
 
 from retinue_protocol.arguments import ToolError
+from retinue_protocol.workspace import Web
 from retinue_workers.providers import network
 from retinue_workers.providers.failures import ModelError
 from retinue_workers.tools.addresses import Pinned, checked_addresses, is_named
@@ -29,11 +30,11 @@ class Page:
     """One byte more than LARGEST_BODY if the page is longer."""
 
 
-async def fetch(address: str, allowed: tuple[str, ...]) -> Page:
+async def fetch(address: str, web: Web) -> Page:
     """Raises ValueError for an address that can't be parsed."""
     url = URL(address if "://" in address else f"https://{address}")
     for _ in range(_MOST_REDIRECTS + 1):
-        async with _get(url, allowed) as response:
+        async with _get(url, web) as response:
             if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
                 url = url.join(URL(response.headers["Location"]))
                 continue
@@ -54,9 +55,9 @@ async def body_of(response: aiohttp.ClientResponse) -> bytes:
     return bytes(body)
 
 
-async def route_to(url: URL) -> network.Route:
+async def route_to(url: URL, web: Web) -> network.Route:
     try:
-        return await anyio.to_thread.run_sync(network.route, url)
+        return await anyio.to_thread.run_sync(network.route, url, True, web.environment.items())
     except ModelError as error:
         raise ToolError(str(error)) from None
 
@@ -84,10 +85,10 @@ async def request(
 
 
 @asynccontextmanager
-async def _get(url: URL, allowed: tuple[str, ...]) -> AsyncIterator[aiohttp.ClientResponse]:
+async def _get(url: URL, web: Web) -> AsyncIterator[aiohttp.ClientResponse]:
     if url.scheme not in ("http", "https") or not (host := url.raw_host):
         raise ToolError("only http and https addresses can be fetched")
-    route = await route_to(url)
+    route, allowed = await route_to(url, web), web.allow_hosts
     if not route.proxy:
         sending = request("GET", url, route, Pinned(await checked_addresses(host, allowed)))
     elif is_named(host, allowed):

@@ -49,11 +49,11 @@ async def terminal(arguments: Terminal, bench: Bench, approved: bool) -> Outcome
     if not arguments.background:
         await command.watch(arguments.timeout or bench.workspace.command_seconds)
         outcome = outcome_of(command, enclosure)
-        return outcome.model_copy(update={"text": outcome.text + warning})
+        return outcome.model_copy(update={"text": warning + outcome.text})
     bench.group.start_soon(command.watch, arguments.timeout)
     name = f"p{len(sessions.by_id) + 1}"
     sessions.by_id[name] = command, textwrap.shorten(arguments.command[:1000], 120, placeholder=" …")
-    return Outcome(text=f"Started in the background, with session_id {name}.{warning}")
+    return Outcome(text=f"{warning}Started in the background, with session_id {name}.")
 
 
 async def process_manage(arguments: ProcessManage, bench: Bench, approved: bool) -> Outcome:
@@ -95,7 +95,7 @@ def _about_the_parent(command: str, workspace: Workspace) -> str:
     elsewhere = command.replace(workspace.root, "")
     for parent in workspace.aliases:
         if re.search(rf"(?<![\w./-]){re.escape(parent)}(?![\w.-])", elsewhere):
-            return f"\n[{parent} lacks your changes: they are in {workspace.root}. Use relative paths.]"
+            return f"[{parent} lacks your changes: they are in {workspace.root}. Use relative paths.]\n"
     return ""
 
 

@@ -80,7 +80,7 @@ async def _ask(web: Web, arguments: WebSearch) -> bytes:
     """The user chose this server, so it may well be a private one."""
     base = URL(web.search_url)
     url = base.with_path(base.path.rstrip("/").removesuffix("/search") + "/search", keep_query=True)
-    route = await route_to(url)
+    route = await route_to(url, web)
     if web.search_backend == "searxng":
         sending = request("GET", url.update_query(q=arguments.query, format="json"), route)
     else:
@@ -98,7 +98,7 @@ async def _ask(web: Web, arguments: WebSearch) -> bytes:
 async def _extract(address: str, web: Web, limit: int) -> str:
     try:
         with anyio.fail_after(_SECONDS):
-            page = await fetch(address, web.allow_hosts)
+            page = await fetch(address, web)
             text = await _text_of(page)
     except TimeoutError:
         raise ToolError(f"it took over {_SECONDS} s") from None

@@ -23,7 +23,7 @@ class Confinement:
         if not self._has_namespaces and self._abi < landlock.TRUNCATION:
             raise OSError("it needs Linux 6.2 or later, with Landlock enabled")
         self._unix_sockets = self._abi >= landlock.UNIX_SOCKETS
-        self._handlers = Files(plan.access, self._abi >= landlock.MOVES).handlers()
+        self._handlers = Files(plan.access, self._abi >= landlock.MOVES, plan.environment.get("TMPDIR")).handlers()
         if not self._has_namespaces and not plan.network:
             self._handlers |= Loopback(self._unix_sockets).handlers()
         self._keeper_end, self._command_end = _socket.socketpair()

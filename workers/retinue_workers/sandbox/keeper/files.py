@@ -23,7 +23,8 @@ Handler = Callable[[Request, list[int]], int | None]
 
 
 class Files:
-    def __init__(self, access: Access, has_landlock: bool) -> None:
+    def __init__(self, access: Access, has_landlock: bool, temporary: str | None) -> None:
+        self._temporary = temporary
         self._access = access
         self._may_pass = has_landlock
 
@@ -73,6 +74,11 @@ class Files:
             if self._may_pass:
                 return PASS
             raise
+        nameless = flags & os.O_TMPFILE == os.O_TMPFILE
+        if nameless and place.path == "/tmp" and self._temporary:
+            # C's tmpfile takes no notice of TMPDIR.
+            opened = request.hold(os.open(self._temporary, flags | os.O_EXCL | os.O_NOFOLLOW, 0o600))
+            return request.give(opened, bool(flags & os.O_CLOEXEC))
         if not self._access.is_brokered(place.path):
             if self._may_pass:
                 return PASS
@@ -81,7 +87,7 @@ class Files:
         level = self._access.level(place.path)
         if level == HIDDEN or (flags & WRITING and level < WORKSPACE):
             raise kernel.failure(errno.EACCES)
-        if flags & os.O_TMPFILE == os.O_TMPFILE:
+        if nameless:
             raise kernel.failure(errno.EOPNOTSUPP)
         if flags & os.O_CREAT:
             os.umask(request.octal("status", "Umask"))
@@ -97,9 +103,7 @@ class Files:
         os.truncate(self._owned(request, HERE, address), length)
 
     def _make(self, request: Request, start: int, address: int, mode: int) -> int | None:
-        place = Place(request, start, address)
-        if place.mode():
-            raise kernel.failure(errno.EEXIST)
+        place = _vacant(request, start, address)
         if not self._is_ours(place, may_be_fixed=stat.S_ISDIR(mode & 0xFFFF)):
             return PASS
         os.umask(request.octal("status", "Umask"))
@@ -116,13 +120,14 @@ class Files:
         return kernel.call("unlinkat", *_at(place), flags) if self._is_ours(place) else PASS
 
     def _symlink(self, request: Request, target: int, start: int, address: int) -> int:
-        place = Place(request, start, address)
+        place = _vacant(request, start, address)
         if not self._is_ours(place):
             return PASS
         return kernel.call("symlinkat", os.fsencode(request.text(target)), *_at(place))
 
     def _link(self, request: Request, start: int, address: int, new_start: int, new_address: int, flags: int) -> int:
-        old, new = Place(request, start, address, follow=bool(flags & _FOLLOW)), Place(request, new_start, new_address)
+        old = Place(request, start, address, follow=bool(flags & _FOLLOW))
+        new = _vacant(request, new_start, new_address)
         if self._access.level(old.path) < WORKSPACE:
             raise kernel.failure(errno.EXDEV)  # on which installers copy instead
         return kernel.call("linkat", *_at(old), *_at(new), 0) if self._are_ours(old, new) else PASS
@@ -156,6 +161,14 @@ class Files:
         if self._access.level(os.readlink(pinned)) < WORKSPACE:
             raise kernel.failure(errno.EACCES)
         return pinned
+
+
+def _vacant(request: Request, start: int, address: int) -> Place:
+    """Checked before any right, as the kernel does: it is how `ln` and `mkdir -p` learn that a name is a folder."""
+    place = Place(request, start, address)
+    if place.mode():
+        raise kernel.failure(errno.EEXIST)
+    return place
 
 
 def _open_stream(request: Request, pinned: str, flags: int) -> int:
