@@ -92,13 +92,38 @@ async def test_a_unix_socket_of_the_host_is_out_of_reach(site, kind, network):
         assert_untouched(server)
 
 
-@linux_only
-async def test_its_own_unix_socket_works_where_the_kernel_can_tell_it_apart(site):
-    from retinue_workers.sandbox.keeper import landlock
+OWN_UNIX_SERVERS = """
+import asyncio, multiprocessing, os
 
-    code = "import os; p = os.environ['TMPDIR'] + '/s'; s = socket(AF_UNIX); s.bind(p); s.listen()\n"
-    outcome = await python(site, code + "socket(AF_UNIX).connect(p)")
-    assert outcome.is_error == (landlock.version() < landlock.UNIX_SOCKETS)
+async def main():
+    os.chdir(os.environ["TMPDIR"])
+    await asyncio.start_unix_server(lambda reader, writer: writer.write(b"hello"), "s")
+    reader, _ = await asyncio.open_unix_connection("s")
+    print(await reader.read(5))
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
+        print(pool.map(abs, [-1]))
+    asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("network", [False, True])
+async def test_its_own_unix_sockets_work_in_its_temporary_folder(site, network):
+    outcome = await python(site, OWN_UNIX_SERVERS, network=network)
+    assert ("[1]\nb'hello'\n[exit code 0]" if site.has_landlock else "Permission denied") in outcome.text
+
+
+async def test_a_link_in_the_temporary_folder_leads_to_no_other_socket(site):
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{folder}/s")
+        server.listen()
+        for use in ["connect(link + '/s')", "bind(link + '/new')"]:
+            code = f"import os; link = os.environ['TMPDIR'] + '/l'; os.symlink({folder!r}, link); socket(AF_UNIX).{use}"
+            said = (await python(site, code)).text
+            assert "PermissionError" in said or "Read-only" in said
+        assert_untouched(server)
+        assert os.listdir(folder) == ["s"]  # noqa: PTH208
 
 
 async def test_only_chosen_variables_reach_a_command(site, monkeypatch):

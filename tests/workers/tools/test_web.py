@@ -89,6 +89,12 @@ async def test_tags_that_are_never_closed(serve):
     assert (await extract(site.url)).text.count("word") == 1500
 
 
+async def test_items_cells_and_rows_need_no_end_tags(serve):
+    html = b"<table><thead><tr><th>a<th>b<tbody><tr><td>1<td>2<tr><td>3<td>4</table><ul><li>x<ul><li>y</ul><li>z</ul>"
+    site = await serve(page(html, "text/html"))
+    assert (await extract(site.url)).text.endswith("| a | b |\n| --- | --- |\n| 1 | 2 |\n| 3 | 4 |\n\n- x\n  - y\n- z")
+
+
 async def test_one_bad_page_spoils_no_other_and_order_is_kept(serve):
     good, pdf = await serve(page(b"<b>plain</b>")), await serve(page(b"%PDF", "application/pdf"))
     missing, loop = await serve(lambda request: http.Response(status=404)), await serve(redirect("/"))

@@ -4,16 +4,34 @@ It is a program of its own so that it can be stopped: a page can keep a parser b
 """
 
 import sys
+from itertools import islice
+from typing import Any
 from urllib.parse import urljoin
 
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
 _NOISE = "title, script, style, template, svg, iframe, nav, [hidden]:not([hidden=until-found])"
+_SIBLINGS = (("li",), ("dt", "dd"), ("td", "th"), ("tr",), ("thead", "tbody", "tfoot"))
+_ENDED_BY = {name: names for names in _SIBLINGS for name in names}
+_CONTAINERS = ("ul", "ol", "menu", "dl", "table")
+_DEEPEST_SOUGHT = 50
+
+
+class _Page(BeautifulSoup):
+    """HTML may leave out the end tags of items, cells and rows. Python's parser would nest them in each other."""
+
+    def handle_starttag(self, name: str, *rest: Any, **named: Any) -> Tag | None:
+        if name in _ENDED_BY:
+            opened = (tag.name for tag in islice(reversed(self.tagStack), _DEEPEST_SOUGHT))
+            nearest = next((other for other in opened if other in _ENDED_BY[name] or other in _CONTAINERS), "")
+            if nearest in _ENDED_BY[name]:
+                self.handle_endtag(nearest)
+        return super().handle_starttag(name, *rest, **named)
 
 
 def convert(html: bytes, address: str, charset: str | None) -> str:
-    page = BeautifulSoup(html, "html.parser", from_encoding=charset)
+    page = _Page(html, "html.parser", from_encoding=charset)
     title = " ".join(page.title.get_text().split()) if page.title else ""
     if base := page.select_one("base[href]"):
         address = _absolute(address, str(base["href"]))

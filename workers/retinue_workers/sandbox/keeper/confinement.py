@@ -11,6 +11,7 @@ from .files import Files
 from .loopback import Loopback
 from .plan import Plan
 from .request import Request, hasten
+from .unix import UnixSockets
 
 
 class Confinement:
@@ -23,20 +24,27 @@ class Confinement:
         if not self._has_namespaces and self._abi < landlock.TRUNCATION:
             raise OSError("it needs Linux 6.2 or later, with Landlock enabled")
         self._unix_sockets = self._abi >= landlock.UNIX_SOCKETS
-        self._handlers = Files(plan.access, self._abi >= landlock.MOVES, plan.environment.get("TMPDIR")).handlers()
-        if not self._has_namespaces and not plan.network:
+        self._loopback = not self._has_namespaces and not plan.network
+        temporary = plan.environment.get("TMPDIR")
+        self._handlers = Files(plan.access, self._abi >= landlock.MOVES, temporary).handlers()
+        if self._loopback:
             self._handlers |= Loopback(self._unix_sockets).handlers()
+        self._makes_unix_sockets = False
+        if temporary and landlock.MOVES <= self._abi < landlock.UNIX_SOCKETS:
+            self._handlers |= UnixSockets(temporary, self._handlers).handlers()
+            self._makes_unix_sockets = True
         self._keeper_end, self._command_end = _socket.socketpair()
         kernel.drop_privileges()
 
     def enter(self) -> None:
         if self._abi >= landlock.MOVES:
-            landlock.restrict(self._plan, no_connections="connect" in self._handlers)
+            landlock.restrict(self._plan, no_connections=self._loopback)
         elif uncovered := self._plan.uncovered():
             raise OSError(f"nothing hides {uncovered[0]}")
         # A file made beside a hidden one has no Landlock rule to read it by.
         reads = any(map(self._plan.access.is_brokered, self._plan.uncovered()))
-        listener = seccomp.install(list(self._handlers), reads=reads, unix_sockets=self._unix_sockets)
+        unix = "allowed" if self._unix_sockets else "brokered" if self._makes_unix_sockets else "refused"
+        listener = seccomp.install(list(self._handlers), reads=reads, loopback=self._loopback, unix=unix)
         self._command_end.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
 
     def serve(self) -> None:

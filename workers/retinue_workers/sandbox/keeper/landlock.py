@@ -9,7 +9,7 @@ from .plan import HIDDEN, Access, Plan, lineage
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
-_MAKE_DEVICES, _TRUNCATE, _RESOLVE_UNIX = 1 << 6 | 1 << 11, 1 << 14, 1 << 16
+_MAKE_DEVICES, _MAKE_SOCKET, _TRUNCATE, _RESOLVE_UNIX = 1 << 6 | 1 << 11, 1 << 9, 1 << 14, 1 << 16
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _CONNECT_TCP, _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = 0b10, 0b11
 
@@ -41,6 +41,16 @@ def restrict(plan: Plan, *, no_connections: bool) -> None:
         # Sockets that the command makes itself need no right, and no others are to be reached.
         _allow(ruleset, path, handled & ~_MAKE_DEVICES & ~_RESOLVE_UNIX)
     kernel.call("syscall", _RESTRICT_SELF, ruleset, 0)
+
+
+def make_sockets_only_in(folder: str) -> None:
+    """For the calling thread, for good."""
+    ruleset = kernel.call("syscall", _CREATE_RULESET, struct.pack("Q", _MAKE_SOCKET), 8, 0)
+    try:
+        _allow(ruleset, folder, _MAKE_SOCKET)
+        kernel.call("syscall", _RESTRICT_SELF, ruleset, 0)
+    finally:
+        os.close(ruleset)
 
 
 def _readable(access: Access, closed: list[str]) -> list[str]:

@@ -38,20 +38,21 @@ _COLUMN = 1 + list(_AUDIT_ARCHITECTURES).index(os.uname().machine)
 NUMBERS = {row[0]: int(row[_COLUMN]) for entry in _TABLE.split() if (row := entry.split(":"))[_COLUMN]}
 
 
-def install(brokered: list[str], *, reads: bool, unix_sockets: bool) -> int:
-    """Returns the descriptor on which the brokered calls arrive."""
+def install(brokered: list[str], *, reads: bool, loopback: bool, unix: str) -> int:
+    """Returns the descriptor on which the brokered calls arrive. `unix` sockets are allowed, brokered or refused."""
     treatment = {name: _return(_NOTIFY) for name in brokered}
     treatment |= {name: _return(_FAIL | errno.ENOSYS) for name in _ABSENT.split()}
     treatment |= {name: _return(_FAIL | errno.EOPNOTSUPP) for name in _ATTRIBUTES.split()}
     if not reads:
         treatment |= {"open": _if_flag(1, WRITING, _NOTIFY), "openat": _if_flag(2, WRITING, _NOTIFY)}
-    internet = _NOTIFY if "socket" in brokered else _ALLOW
-    families = {_INET: internet, _INET6: internet, _NETLINK: _ALLOW} | ({_UNIX: _ALLOW} if unix_sockets else {})
+    internet = _NOTIFY if loopback else _ALLOW
+    local = {"allowed": _ALLOW, "brokered": _NOTIFY, "refused": _FAIL | errno.EACCES}[unix]
+    families = {_INET: internet, _INET6: internet, _NETLINK: _ALLOW, _UNIX: local}
     treatment["socket"] = _argument(0) + _choose(families)
-    if not unix_sockets:
+    if unix != "allowed":
         # One of a pair of datagram sockets can still send to any address.
         treatment["socketpair"] = [*_argument(1), (_AND, 0, 0, 0xF), *_choose({_STREAM: _ALLOW, _SEQPACKET: _ALLOW})]
-    if "connect" in brokered:
+    if loopback:
         for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
             treatment[name] = _if_flag(flags, _FAST_OPEN, _FAIL | errno.EOPNOTSUPP)
 
