@@ -1,6 +1,7 @@
 """A conversation: a series of runs, each of which remembers those before it."""
 
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from typing import Unpack
 
 from retinue.errors import UsageError
@@ -10,16 +11,23 @@ from retinue.runs import starting
 from retinue.runs.handle import Handle
 from retinue.runs.options import RunArguments
 from retinue.runs.services import Services
-from retinue.tasks import Result, Task
+from retinue.tasks import Result, Task, as_task
+
+
+@dataclass
+class LatestTurn:
+    """Shared by all who have one conversation open, so that it never forks."""
+
+    run_id: str | None = None
 
 
 class Conversation:
-    def __init__(self, name: str, services: Services, arguments: RunArguments, last_run: str | None) -> None:
+    def __init__(self, name: str, services: Services, arguments: RunArguments, latest: LatestTurn) -> None:
         self.id = name
-        self.is_new = last_run is None
+        self.is_new = latest.run_id is None
         self._services = services
         self._arguments = arguments
-        self._last_run = last_run
+        self._latest = latest
         self._handle: Handle[Result] | None = None
 
     async def run(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Result:
@@ -27,12 +35,13 @@ class Conversation:
 
     def submit(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Handle[Result]:
         """The arguments override the conversation's own, for this turn."""
-        if self._handle and not self._handle.done:
+        last = self._latest.run_id
+        if last in self._services.runs:
             raise UsageError("the conversation's last turn is still going; await it, steer it or cancel it")
-        task = starting.as_task(task)
+        task = as_task(task)
         run = starting.new_run(self._services, self._arguments | arguments, conversation=self.id)
-        self._handle = starting.start_one(run, task, (self._last_run, "1") if self._last_run else None)
-        self._last_run = run.id
+        self._handle = starting.start_one(run, task, (last, "1") if last else None)
+        self._latest.run_id = run.id
         return self._handle
 
     async def events(self) -> AsyncIterator[Event]:

@@ -56,6 +56,19 @@ class TaskGranted(_Event):
     """What its grant has on top of its parent's."""
 
 
+class TaskSteered(_Event):
+    """The task will read this before its next turn."""
+
+    type: Literal["task_steered"] = "task_steered"
+    text: str
+
+
+class TaskWithdrawn(_Event):
+    """It was cancelled before its turn had come. Its `TaskFinished` follows in that turn."""
+
+    type: Literal["task_withdrawn"] = "task_withdrawn"
+
+
 class WorktreeMade(_Event):
     type: Literal["worktree_made"] = "worktree_made"
     worktree: Worktree
@@ -189,6 +202,8 @@ Event = (
     | Noticed
     | TaskCreated
     | TaskGranted
+    | TaskSteered
+    | TaskWithdrawn
     | WorktreeMade
     | TaskStalled
     | FilesTouched

@@ -6,19 +6,20 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
+from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
 
 from retinue.config.loading import ConfigSource, Setup, load, validate
 from retinue.config.schema import Config
-from retinue.conversation import Conversation
+from retinue.conversation import Conversation, LatestTurn
 from retinue.errors import UsageError, innermost
 from retinue.events import Event
 from retinue.journal.history import RunSummary, find_run, list_runs, prune
 from retinue.journal.replay import read_run
 from retinue.processes.launcher import Launcher
-from retinue.questions import Ask
+from retinue.questions import Ask, PlainAsk
 from retinue.runs import starting
 from retinue.runs.built_in import RESERVED_NAMES
 from retinue.runs.explaining import explain
@@ -29,7 +30,7 @@ from retinue.runs.services import Services, open_services
 from retinue.servers.address import OpenUrl, SignIn
 from retinue.servers.server import Probe
 from retinue.status import Status, status_of
-from retinue.tasks import Result, Task
+from retinue.tasks import Result, Task, as_task
 from retinue.tools.functions import Functions
 from retinue.toolsets.report import Report
 from retinue.toolsets.resolver import FrontEnd
@@ -42,13 +43,16 @@ StrPath = str | os.PathLike[str]
 class Orchestrator(anyio.AsyncContextManagerMixin):
     """Owns the MCP servers, the workers and the journal. Any number of runs can share one."""
 
-    def __init__(self, setup: Setup, *, workers: int | None, ask: Ask | None, launcher: Launcher | None) -> None:
+    def __init__(
+        self, setup: Setup, *, workers: int | None, ask: Ask | PlainAsk | None, launcher: Launcher | None
+    ) -> None:
         self._setup = setup
         self._workers = workers
-        self._ask = ask
+        self._ask: Any = ask
         self._launcher = launcher
         self._functions = Functions(RESERVED_NAMES)
         self._listeners: list[Callable[[Event], None]] = []
+        self._latest_turns = WeakValueDictionary[str, LatestTurn]()
         self._open: Services | None = None
 
     @classmethod
@@ -59,7 +63,7 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         home: StrPath | None = None,
         workspace: StrPath | None = None,
         workers: int | None = None,
-        ask: Ask | None = None,
+        ask: Ask | PlainAsk | None = None,
         launcher: Launcher | None = None,
     ) -> Self:
         """Read a config file, or take a mapping of the same shape. Nothing starts before `async with`."""
@@ -104,17 +108,17 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
 
     def submit(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Handle[Result]:
         """Like `run`, but it returns at once."""
-        task = starting.as_task(task)
+        task = as_task(task)
         return starting.start_one(self._new_run(arguments), task, None)
 
     def submit_all(self, tasks: Iterable[str | Task], **arguments: Unpack[RunArguments]) -> Handle[list[Result]]:
         """Like `map`, but it returns at once."""
-        listed = [starting.as_task(task) for task in ([tasks] if isinstance(tasks, str) else tasks)]
+        listed = [as_task(task) for task in ([tasks] if isinstance(tasks, str | Task) else tasks)]
         return starting.start_all(self._new_run(arguments, batch=True), listed)
 
     def submit_each(
         self,
-        tasks: AsyncIterable[Task],
+        tasks: AsyncIterable[str | Task],
         deliver: Callable[[int, Result], Awaitable[None]],
         *,
         title: str = "",
@@ -129,14 +133,14 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
     ) -> AsyncIterator[Conversation]:
         """Start a conversation, or carry on the one of this name. `servers` are its own, and end with it."""
         services = replace(self._services, toolbox=self._services.toolbox.overlay())
-        earlier = await self.runs(1, conversation=name) if name else []
-        arguments = {"ask": self._ask, **arguments}
-        conversation = Conversation(
-            name or os.urandom(12).hex(), services, arguments, earlier[0].id if earlier else None
-        )
+        name = name or os.urandom(12).hex()
+        latest = self._latest_turns.setdefault(name, LatestTurn())
+        for run in await self.runs(1, conversation=name):
+            latest.run_id = latest.run_id or run.id
+        conversation = Conversation(name, services, {"ask": self._ask, **arguments}, latest)
         try:
             for key, config in _servers(servers or {}).mcp_servers.items():
-                services.toolbox.add(key, config, starting.folder(arguments.get("workspace", self._setup.workspace)))
+                services.toolbox.add(key, config, starting.folder(arguments.get("workspace") or self._setup.workspace))
             yield conversation
         except Exception:
             await conversation.close()
@@ -162,18 +166,22 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         self, toolset: str = "functions", *, name: str | None = None, read_only: bool = False, destructive: bool = False
     ) -> Callable[[F], F]:
         """Offer a plain or async function. Its signature is the schema, and its docstring the description."""
+        if callable(toolset):
+            raise UsageError("write `@orchestrator.tool()`, with the parentheses")
 
         def register(function: F) -> F:
-            self._functions.add(
-                function, name or function.__name__, toolset, read_only=read_only, destructive=destructive
-            )
+            called = name or getattr(function, "__name__", "")
+            self._functions.add(function, called, toolset, read_only=read_only, destructive=destructive)
             return function
 
         return register
 
     def add_server(self, name: str, entry: Mapping[str, Any]) -> None:
         """`entry` is what would stand under `mcp_servers`. It starts when a run first needs it."""
-        self._services.toolbox.add(name, _servers({name: entry}).mcp_servers[name], self._setup.workspace)
+        services = self._services
+        services.toolbox.add(name, _servers({name: entry}).mcp_servers[name], self._setup.workspace)
+        if any(name in run.grant.servers(run.services.toolbox.catalogue) for run in services.runs.values()):
+            services.group.start_soon(services.toolbox.server(name).prepare)
 
     def remove_server(self, name: str) -> None:
         self._services.toolbox.remove(name)
@@ -182,12 +190,12 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         self,
         toolsets: str | Iterable[str] | None = None,
         *,
-        block: Iterable[str] = (),
+        block: str | Iterable[str] = (),
         child: bool = False,
         front_end: FrontEnd = "api",
     ) -> Report:
         """What a selection resolves to, and why. It starts the selected servers, as a run would."""
-        return await explain(self._services, toolsets, front_end, list(block), child=child)
+        return await explain(self._services, toolsets, front_end, block, child=child)
 
     # Watching
 

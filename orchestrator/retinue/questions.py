@@ -34,3 +34,5 @@ class Answer(Record):
 
 Ask = Callable[[Question], Awaitable[Answer | bool | str]]
 """A bool is short for an answer with only `accepted`, and a string for one with that text. Only True approves."""
+PlainAsk = Callable[[Question], Answer | bool | str]
+"""It runs in a thread."""

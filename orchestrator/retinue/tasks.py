@@ -1,13 +1,16 @@
 """What a caller asks for, and what comes back."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, field_validator
-from pydantic_core import to_json
+from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError, field_validator
+from pydantic_core import PydanticSerializationError, to_json
 
 from retinue.config.section import Names
+from retinue.errors import UsageError
 from retinue.toolsets.report import Notice
 from retinue.worktrees.records import Worktree
+from retinue_protocol.arguments import faults_of
 from retinue_protocol.conversation import Image, Prompt, Usage
 from retinue_protocol.record import Record
 
@@ -17,7 +20,12 @@ Status = Literal["completed", "failed", "cancelled", "timed_out", "over_budget"]
 
 
 def json_schema(schema: "dict[str, Any] | type[BaseModel]") -> dict[str, Any]:
-    return schema if isinstance(schema, dict) else schema.model_json_schema()
+    return schema if isinstance(schema, dict) else _schema_of(schema)
+
+
+@lru_cache(64)
+def _schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    return model.model_json_schema()
 
 
 OutputSchema = Annotated[dict[str, Any] | type[BaseModel], PlainSerializer(json_schema)]
@@ -61,6 +69,24 @@ class Task(Record):
             schema = to_json(json_schema(self.output_schema)).decode()
             text += f"\n\nYour final answer must be only JSON that fits this schema:\n{schema}"
         return Prompt(text=text, images=self.images)
+
+
+def as_task(given: str | Task) -> Task:
+    try:
+        task = given if isinstance(given, Task) else Task(goal=given)
+    except ValidationError as error:
+        raise UsageError(faults_of(error).removeprefix("goal: ")) from None
+    check_writable(task, "the task")
+    return task
+
+
+def check_writable(record: Record, what: str) -> None:
+    """Before any of a request is journalled, so that a refusal leaves no half of a run."""
+    try:
+        record.model_dump_json()
+    except PydanticSerializationError as error:
+        cause = str(error).splitlines()[0].rpartition("Error: ")[2]
+        raise UsageError(f"{what} can't be written as JSON ({cause}); use valid Unicode and JSON's types") from None
 
 
 class Result(Record):

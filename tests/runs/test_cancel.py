@@ -2,6 +2,7 @@ import threading
 
 import anyio
 
+from retinue import Image
 from support.model import call, delegate, echo, pause
 from support.world import is_alive, until
 
@@ -81,3 +82,20 @@ async def test_a_caller_who_stops_waiting_cancels_the_run_and_a_blocking_functio
             group.cancel()
         assert [run.status for run in await orchestrator.runs()] == ["cancelled"]
     release.set()
+
+
+async def test_a_run_that_is_cancelled_just_before_closing_cant_be_resumed(world):
+    async with world.orchestrator() as orchestrator:
+        orchestrator.submit_all(["job"] * 100, concurrency=1).cancel()
+    async with world.orchestrator() as orchestrator:
+        assert [run.status for run in await orchestrator.runs()] == ["cancelled"]
+
+
+async def test_children_get_their_statuses_when_a_result_too_large_for_the_bus_fails_their_parent(world, model):
+    model.on("lead", delegate("slow", background=True), call("picture"))
+    model.on("slow", pause(300))
+    async with world.orchestrator() as orchestrator:
+        orchestrator.tool(name="picture")(lambda: Image(media_type="image/png", data="A" * 2**26))
+        result = await orchestrator.run("lead")
+    assert "over the bus's limit" in result.error
+    assert [child.status for child in result.children] == ["cancelled"]

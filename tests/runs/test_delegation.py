@@ -187,3 +187,11 @@ async def test_map_gives_sub_agents_grants_and_keeps_the_order(world, model):
         results = await orchestrator.map([Task(goal="slow"), "quick"], toolsets=BOTH)
         assert await orchestrator.map([]) == []
     assert [(result.text, result.toolsets) for result in results] == [("first", ("mcp-git",)), ("second", ("mcp-git",))]
+
+
+async def test_listed_tasks_have_the_selected_servers_though_children_would_not_inherit_them(world, model):
+    world.server("db")
+    world.config["delegation"] = {"inherit_mcp_toolsets": False}
+    model.on("job", "done")
+    async with world.orchestrator() as orchestrator:
+        assert (await orchestrator.map(["job"], toolsets=["db"]))[0].toolsets == ("mcp-db",)

@@ -5,9 +5,11 @@ import sqlite3
 
 import psutil
 import pytest
+from aiohttp import web
 
 from retinue import UsageError
 from support.model import call, delegate, echo, pause, say
+from support.streams import chunk
 from support.world import is_alive, until, wait_for, workers_of
 
 
@@ -154,3 +156,51 @@ async def test_a_resumed_parent_hears_of_each_background_child_once(world, model
     heard = json.dumps(model.sent("lead")[-1].messages)
     assert (result.status, heard.count("the quick result"), heard.count("the slow result")) == ("completed", 1, 1)
     assert len(model.sent("quick")) == 1
+
+
+async def test_steering_and_cancelling_hold_after_a_resume(world, model):
+    model.on("job", once_then(pause(300), "unsteered"))
+    model.on("hurry", lambda r: f"steered {len(r.messages) - 2} times")
+    async with world.orchestrator() as orchestrator:
+        handle = orchestrator.submit_all(["job"] * 6, concurrency=1, toolsets=[])
+        await until(lambda: model.requests)
+        handle.steer("hurry", "1")
+        handle.steer("hurry", "5")
+        handle.cancel("6")
+    async with world.orchestrator() as orchestrator:
+        *results, withdrawn = await (await orchestrator.resume())
+    assert [result.text for result in results] == ["steered 1 times", *["unsteered"] * 3, "steered 1 times"]
+    assert withdrawn.status == "cancelled"
+
+
+async def test_an_answer_in_pieces_is_whole_after_a_resume(world, model):
+    def cut_off(text):
+        body = f"data: {json.dumps(chunk('length', content=text))}\n\ndata: [DONE]\n\n"
+        return lambda _: web.Response(text=body, content_type="text/event-stream")
+
+    model.on("go", cut_off("one "), cut_off("two "), once_then(pause(300), "three"))
+    async with world.orchestrator() as orchestrator:
+        orchestrator.submit("go", toolsets=[])
+        await until(lambda: len(model.requests) == 3)
+    async with world.orchestrator() as orchestrator:
+        assert (await (await orchestrator.resume()))[0].text == "one two three"
+
+
+async def test_a_resume_that_cant_start_loses_nothing_and_a_degraded_run_stays_so(world, model):
+    world.server("git", required=True)
+    servers = world.config["mcp_servers"]
+    git, db = servers["git"], servers["db"]
+    servers["db"] = {"command": "no-such-program"}
+    model.on("go", once_then(pause(300), "done"))
+    async with world.orchestrator() as orchestrator:
+        orchestrator.submit("go")
+        await until(lambda: model.requests)
+    servers.update(db=db, git={"command": "no-such-program", "required": True})
+    async with world.orchestrator() as orchestrator:
+        with pytest.raises(UsageError, match="can still be resumed"):
+            await (await orchestrator.resume())
+    servers["git"] = git
+    async with world.orchestrator() as orchestrator:
+        (result,) = await (await orchestrator.resume())
+    assert (result.text, result.degraded) == ("done", True)
+    assert ["'db' did not connect" in notice.text for notice in result.notices] == [True]

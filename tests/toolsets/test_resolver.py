@@ -116,6 +116,13 @@ def test_an_opt_in_toolset_has_to_be_named():
     assert "mcp__db__drop" in tools_of(grant_of(["danger"], config))
 
 
+def test_opt_in_also_holds_back_functions_and_a_glob_of_servers():
+    config = config_of(custom_toolsets={"danger": {"includes": ["shop", "mcp-git*"], "opt_in": True}})
+    assert toolsets_in(grant_of(None, config, front_end="api"), CATALOGUE) == ["delegation", "mcp-db"]
+    assert toolsets_in(grant_of(["danger"], config), CATALOGUE) == ["mcp-git", "mcp-github", "shop"]
+    assert notices_of(["connected"], config) == []
+
+
 def test_a_server_named_like_a_built_in_toolset_joins_that_name_but_no_composite():
     catalogue = catalogue_of({"web": ["fetch"]})
     assert "mcp__web__fetch" in tools_of(grant_of(["web"], catalogue=catalogue), catalogue)

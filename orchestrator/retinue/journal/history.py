@@ -1,5 +1,6 @@
 """The journal's runs as a whole: listing them and removing them."""
 
+import json
 import time
 from pathlib import Path
 from typing import Literal
@@ -65,6 +66,8 @@ async def prune(
     journal: Journal, home: Path, days: float, *, interrupted: bool = False, dry_run: bool = False
 ) -> list[RunSummary]:
     """Remove the runs that started more than `days` ago. A conversation stays whole while any turn of it does."""
+    if not days >= 0:
+        raise UsageError("the age of the runs to remove has to be 0 days or more")
     cutoff = time.time() - days * 86_400
     in_use = "SELECT 1 FROM runs AS later WHERE later.conversation = started.conversation AND later.at >= ?1"
     old = await _select(journal, home, f"started.at < ?1 AND NOT EXISTS ({in_use})", cutoff, -1)
@@ -81,6 +84,16 @@ async def prune(
 
 async def _select(journal: Journal, home: Path, condition: str, *parameters: object) -> list[RunSummary]:
     await journal.flush()
+    runs = await _read(journal, home, condition, *parameters)
+    # One that ended between the query and the look at its lock only seems interrupted.
+    if doubted := [run.id for run in runs if run.status == "interrupted"]:
+        among = "started.run IN (SELECT value FROM json_each(?))"
+        again = {run.id: run for run in await _read(journal, home, among, json.dumps(doubted), -1)}
+        return [again.get(run.id, run) for run in runs]
+    return runs
+
+
+async def _read(journal: Journal, home: Path, condition: str, *parameters: object) -> list[RunSummary]:
     rows = await journal.query(_RUNS.format(condition), *parameters)
     return await anyio.to_thread.run_sync(lambda: [_summary(journal, home, *row) for row in rows]) if rows else []
 

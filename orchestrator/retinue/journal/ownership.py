@@ -19,7 +19,10 @@ class Claim:
                 f"can't write in {home} ({error.strerror}); make it writable, or set RETINUE_HOME"
             ) from None
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Whoever lists the runs holds a shared lock for an instant, and is no owner.
+            while not _locks(self._descriptor, fcntl.LOCK_EX):
+                if is_owned(home, run_id):
+                    raise BlockingIOError
             # The last owner may have removed the file after we opened it, and a third process made it anew.
             if not os.path.samestat(os.fstat(self._descriptor), self._path.stat()):
                 raise BlockingIOError
@@ -38,7 +41,14 @@ class Claim:
 def is_owned(home: Path, run_id: str) -> bool:
     try:
         with (home / "locks" / run_id).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+            return not _locks(file.fileno(), fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def _locks(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

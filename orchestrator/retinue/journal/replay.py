@@ -73,11 +73,32 @@ async def read_history(journal: Journal, run_id: str, task_id: str) -> list[Entr
     chain: list[list[Event]] = []
     link: tuple[str, str] | None = (run_id, task_id)
     while link:
-        chain.append([event async for event in journal.events(link[0], task_id=link[1])])
-        first = chain[-1][0] if chain[-1] else None
-        is_whole = any(isinstance(event, events.Compacted) for event in chain[-1])
-        link = first.continues if isinstance(first, events.TaskCreated) and not is_whole else None
+        past = [event async for event in journal.events(link[0], task_id=link[1])]
+        if chain and _was_refused(past):
+            del past[1:]
+        else:
+            chain.append(past)
+        is_whole = any(isinstance(event, events.Compacted) for event in past)
+        link = past[0].continues if past and isinstance(past[0], events.TaskCreated) and not is_whole else None
     return history_of(event for past in reversed(chain) for event in past)
+
+
+def _was_refused(past: list[Event]) -> bool:
+    """The provider would not take its prompt, which would fail every later turn of the conversation too."""
+    turns = [event for event in past if isinstance(event, events.TurnFinished | events.TurnFailed)]
+    kinds = [turn.kind for turn in turns if isinstance(turn, events.TurnFailed)]
+    return len(kinds) == len(turns) > 0 and kinds[-1] in ("rejected", "overflow")
+
+
+def unheard(past: Iterable[Event]) -> list[str]:
+    """The messages that a task was sent, and has yet to read. It reads all that there are at once."""
+    messages = []
+    for event in past:
+        if isinstance(event, events.TaskSteered):
+            messages.append(event.text)
+        elif isinstance(event, events.PromptAdded):
+            messages = []
+    return messages
 
 
 def history_of(past: Iterable[Event]) -> list[Entry]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import anyio
 import anyio.to_thread
 
-from retinue.errors import JournalError
+from retinue.errors import JournalError, UsageError
 from retinue.events import BY_TYPE, Event
 from retinue.journal.database import Database
 
@@ -30,6 +30,7 @@ class Journal:
         self._last_written: anyio.Event | None = None
         self._begun = anyio.Event()
         self._wanted = anyio.Event()
+        self._is_closed = False
         self._failures: dict[str, JournalError] = {}
 
     def append(self, event: Event) -> None:
@@ -127,6 +128,8 @@ class Journal:
         await self._in_thread(self._database.write, statement, rows)
 
     async def _in_thread(self, work: Callable[..., T], *arguments: object) -> T:
+        if self._is_closed:
+            raise UsageError("the orchestrator is closed; read a run's events inside `async with`")
         return await anyio.to_thread.run_sync(work, *arguments, limiter=self._thread)
 
 
@@ -144,3 +147,4 @@ async def open_journal(home: Path) -> AsyncIterator[Journal]:
             if journal._batch:
                 await journal._write_batch()
             await journal._in_thread(database.close)
+        journal._is_closed = True

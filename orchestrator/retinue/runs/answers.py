@@ -2,19 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
+from retinue import events
 from retinue.errors import UsageError
 from retinue.runs.endings import Ending
 from retinue_protocol.arguments import faults_of
 from retinue_protocol.conversation import Reply
 
 _CORRECTIONS = 2
+_GO_ON = "Your reply was cut off. Go on exactly where it stopped, and be brief."
 _NAMED = r'(?:\[?\s*+\{\s*+"(?:name|tool)"\s*+:\s*+"(?=[\w-]++"\s*+,\s*+"(?:arg|param|input))|<function=)([\w-]+)'
 # A call is the start of the reply, or it follows some words inside a chat template's own marker.
 _CALL_IN_TEXT = re.compile(rf"(?:\A\s*+(?:```\w*+)?|(?<!`)(?:<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\]))\s*+{_NAMED}")
@@ -30,8 +32,8 @@ class Accepted:
 
 
 class Judge:
-    def __init__(self, parser: Parser | None) -> None:
-        self.begun = ""
+    def __init__(self, parser: Parser | None, past: Iterable[events.Event] = ()) -> None:
+        self.begun = _begun_in(past)
         """The start of an answer that the length limit cut off."""
         self._parser = parser
         self._corrections = Counter[str]()
@@ -44,7 +46,7 @@ class Judge:
         if reply.stop == "cut_off":
             self.begun = text
             cause = "the answer was cut off by the model's length limit; raise model.max_tokens"
-            return self._correct(cause, "Your reply was cut off. Go on exactly where it stopped, and be brief.")
+            return self._correct(cause, _GO_ON)
         if not text.strip():
             return self._correct("the model gave an empty answer", "Your reply was empty. Give your answer now.")
         if (written := _CALL_IN_TEXT.search(text)) and written[1] in tools:
@@ -64,6 +66,18 @@ class Judge:
         if self._corrections[cause] > _CORRECTIONS:
             raise Ending("failed", cause + detail)
         return prompt
+
+
+def _begun_in(past: Iterable[events.Event]) -> str:
+    """What goes before the next reply to be judged: the last one journalled, unless a prompt has followed it."""
+    before_last = whole = before_next = ""
+    for event in past:
+        if isinstance(event, events.TurnFinished):
+            before_last, before_next = "" if event.reply.calls else before_next, ""
+            whole = before_last + event.reply.text
+        elif isinstance(event, events.PromptAdded):
+            before_last, before_next = "", whole if event.prompt.text == _GO_ON else before_next
+    return before_next or before_last
 
 
 def _json_in(text: str) -> str:

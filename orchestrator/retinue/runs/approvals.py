@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import anyio
 
 from retinue import events
 from retinue.questions import Answer, Ask, Question
+from retinue.tools.callbacks import Callbacks
 from retinue.toolsets.catalogue import Tool
 from retinue.toolsets.report import Notice
 from retinue_protocol.arguments import ToolError
@@ -30,6 +32,7 @@ class Approvals:
     def __init__(self, run: "Run", ask: Ask | None, first_number: int) -> None:
         self._run = run
         self._ask = ask
+        self._callbacks = Callbacks()
         self._numbers = count(first_number)
         self._remembered: dict[tuple[str, str], bool] = {}
         self._turns: dict[tuple[str, str], anyio.Lock] = {}
@@ -56,7 +59,7 @@ class Approvals:
     def _was_named(self, tool: Tool) -> bool:
         """By whoever chose the run's selection. A glob or a composite is no decision about this tool."""
         rule = self._run.grant.layers[0].allowing(tool)
-        if rule is None or rule.kind == "glob" or rule.source.startswith("connected >"):
+        if rule is None or rule.kind == "glob":
             return False
         return rule.pattern in (tool.toolset, *tool.spellings) or rule.pattern.startswith(f"mcp__{tool.server}__")
 
@@ -104,13 +107,17 @@ class Approvals:
         answer = Answer(accepted=False, text="No answer came in time.")
         try:
             with task.placement.waiting(), anyio.move_on_after(self._run.config.approvals.timeout):
-                given = await self._ask(question)
+                given = await self._callbacks.call(partial(self._ask, question), self._run.id)
                 if isinstance(given, Answer):
                     answer = given
                 else:
                     # Any text at all would otherwise approve a call, "no" included.
                     said = given if isinstance(given, str) else ""
                     answer = Answer(accepted=given is True or (bool(said) and question.kind != "approval"), text=said)
+        except Exception as error:
+            cause = self._run.services.setup.variables.hide_all(repr(error))
+            self._run.notify(Notice(level="warning", text=f"`ask` failed, which counts as a no: {cause}"))
+            answer = Answer(accepted=False, text="The question could not be put to them.")
         finally:
             task.emit(events.QuestionAnswered(question_id=question.id, accepted=answer.accepted))
         return answer

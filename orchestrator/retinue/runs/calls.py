@@ -1,6 +1,6 @@
 """A tool call is a system call: it is checked against the grant and journalled before anything happens."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -90,13 +90,19 @@ class Calls:
 
     def want(self, call: Call, group: TaskGroup, *, inner: bool) -> None:
         if inner:
-            group.start_soon(self._answer_script, call)
+            group.start_soon(self._guarded, self._answer_script, call)
         elif call.id not in self._of_this_turn:
             self._of_this_turn[call.id] = None
             self._open += 1
-            group.start_soon(self._answer, call)
+            group.start_soon(self._guarded, self._answer, call)
         elif result := self._of_this_turn[call.id]:
             self._send(result)
+
+    async def _guarded(self, answer: Callable[[Call], Awaitable[None]], call: Call) -> None:
+        try:
+            await answer(call)
+        except Exception as error:
+            self._task.fail_with(error)
 
     async def _answer(self, call: Call) -> None:
         started = anyio.current_time()

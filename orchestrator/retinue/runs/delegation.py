@@ -118,17 +118,18 @@ def _task(fields: dict[str, Any], place: str) -> Task:
         raise ToolError(f"{place}: {faults_of(error)}. No task was started.") from None
 
 
-async def _results(children: "list[Child]", call: "OpenCall") -> Output:
-    with call.task.placement.waiting():
+async def _results(children: "list[Child]", call: "OpenCall", seconds: float | None = None) -> Output:
+    with call.task.placement.waiting(), anyio.move_on_after(seconds):
         for child in children:
             await child.done.wait()
     return await digest(children, call.task)
 
 
 async def _wait(children: "list[Child]", arguments: Delegate, call: "OpenCall") -> Output:
-    enough = any if arguments.action == "wait_any" else all
+    if arguments.action == "wait":
+        return await _results(children, call, arguments.timeout)
     with call.task.placement.waiting(), anyio.move_on_after(arguments.timeout):
-        while children and not enough(child.result for child in children):
+        while children and not any(child.result for child in children):
             await call.task.children.next_finish()
     return await digest(children, call.task)
 

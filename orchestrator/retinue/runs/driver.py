@@ -28,7 +28,7 @@ class Driver:
     def __init__(self, task: "LiveTask", past: Past, group: TaskGroup) -> None:
         terms = task.terms
         self.turns = Turns(task, terms.models, terms.max_turns, terms.turns_setting)
-        self.judge = Judge(terms.parser)
+        self.judge = Judge(terms.parser, past.later)
         self.answer: Accepted | None = None
         self.began: float | None = None
         self._task = task
@@ -102,10 +102,13 @@ class Driver:
         """End the task if this is its answer. It is not while the task has yet to hear something."""
         task = self._task
         if unheard := task.children.undelivered():
+            self.judge.begun = ""
             with task.placement.waiting():
                 for child in unheard:
                     await child.done.wait()
-        elif not task.messages:
+        elif task.messages:
+            self.judge.begun = ""
+        else:
             verdict = self.judge.verdict(reply, task.view.callable)
             if isinstance(verdict, Accepted):
                 self.answer = verdict

@@ -12,7 +12,12 @@ from retinue.toolsets.resolver import FrontEnd, for_own_use, resolve, resolve_ta
 
 
 async def explain(
-    services: Services, toolsets: str | Iterable[str] | None, front_end: FrontEnd, block: list[str], *, child: bool
+    services: Services,
+    toolsets: str | Iterable[str] | None,
+    front_end: FrontEnd,
+    block: str | Iterable[str],
+    *,
+    child: bool,
 ) -> Report:
     config, toolbox = services.setup.config, services.toolbox
     selection = select(toolsets, front_end, config, block)

@@ -41,11 +41,6 @@ class Feed:
         if is_kept:
             self._journal.append(event)
             self._seq += 1
-        for listener in self._listeners:
-            try:
-                listener(event)
-            except Exception:
-                logging.getLogger("retinue").exception("an event listener failed")
         for follower in self._followers:
             if len(follower.backlog) >= _BACKLOG:
                 follower.behind = True
@@ -53,6 +48,12 @@ class Feed:
             if not follower.behind and (follower.text or event.type != "text_streamed"):
                 follower.backlog.append(event)
             follower.arrival.set()
+        # Last, and from a copy: a listener may cause the next event, or stop listening.
+        for listener in (*self._listeners,):
+            try:
+                listener(event)
+            except Exception:
+                logging.getLogger("retinue").exception("an event listener failed")
 
     def close(self) -> None:
         self._closed = True

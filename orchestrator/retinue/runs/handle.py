@@ -7,6 +7,7 @@ from retinue.errors import UsageError
 from retinue.events import Event
 from retinue.runs.endings import Ending
 from retinue.runs.run import Run
+from retinue.tasks import as_task
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ class Handle(Generic[T]):
         """Have a task read this before its next turn."""
         if not message.strip():
             raise UsageError("the message is empty")
-        if not self._run.steer(task_id, message):
+        if not self._run.steer(task_id, as_task(message).goal):
             raise UsageError(f"the run {self.id} has no task {task_id} that is still going")
 
     def cancel(self, task_id: str | None = None) -> None:

@@ -8,8 +8,7 @@ import anyio
 from retinue.bus.dispatcher import Dispatcher
 from retinue.bus.needs import Needs
 from retinue.bus.peer import Peer
-from retinue.runs.attempt import Attempt as Attempt
-from retinue.runs.attempt import AttemptLostError
+from retinue.runs.attempt import Attempt, AttemptLostError
 from retinue_protocol import messages as bus
 
 _STOP_SECONDS = 3

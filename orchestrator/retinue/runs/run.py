@@ -36,6 +36,7 @@ from retinue.toolsets.resolver import Selection, joined_by, resolve, select
 from retinue_protocol.conversation import Usage
 
 _MAX_NOTICES = 100
+_MAX_PARSERS = 100
 
 
 class Run:
@@ -67,11 +68,11 @@ class Run:
         self._status: Status = "completed"
         self._is_new = past is None
         self._is_open = False
-        self._cancelled: set[str] = set()
-        self._mail: dict[str, list[str]] = {
-            root.created.task_id: [] for root in (past.roots if past else ()) if not root.result
-        }
-        """For each top-level task whose turn is yet to come, what it is to be told."""
+        self._drawing = anyio.CancelScope()
+        self._upcoming = {root.created.task_id: root for root in (past.roots if past else ()) if not root.result}
+        """The top-level tasks whose turn is yet to come."""
+        # What was done without a server stays so. A strict run did no such work.
+        self._earlier_notices = past.notices if past and not options.strict else {}
 
         catalogue = services.toolbox.catalogue
         chosen = select(options.toolsets, options.front_end, config, options.block)
@@ -107,33 +108,41 @@ class Run:
         self.cleanup.callback(self.services.runs.pop, self.id)
         for notice in self._notices:
             self.feed.emit(events.Noticed(notice=notice))
+        self._notices |= self._earlier_notices
 
     def create(self, task: Task, number: int, continues: tuple[str, str] | None = None) -> Past:
         created = events.TaskCreated(task_id=str(number), task=task, continues=continues)
+        past = self._upcoming[created.task_id] = Past(created)
         self.feed.emit(created)
-        self._mail[created.task_id] = []
-        return Past(created)
+        return past
 
     def enliven(self, past: Past, parent: LiveTask | None) -> LiveTask:
         live = self.tasks[past.created.task_id] = LiveTask(self, past, parent)
-        live.messages += self._mail.pop(live.id, ())
+        self._upcoming.pop(live.id, None)
         if self.ending:
             live.end(self.ending)
-        elif live.id in self._cancelled:
+        elif any(isinstance(event, events.TaskWithdrawn) for event in past.later):
             self.cancel(live.id)
         return live
 
     def steer(self, task_id: str, message: str) -> bool:
-        if task_id in self._mail and not self.ending:
-            self._mail[task_id].append(message)
-            return True
-        return task_id in self.tasks and self.tasks[task_id].steer(message)
+        if task := self.tasks.get(task_id):
+            return task.steer(message)
+        return self._leave_word(events.TaskSteered(task_id=task_id, text=message))
 
     def cancel(self, task_id: str) -> None:
         if task := self.tasks.get(task_id):
             task.end(Ending("cancelled", "it was cancelled"))
-        elif task_id.isdecimal():  # a listed task whose turn may be yet to come
-            self._cancelled.add(task_id)
+        else:
+            self._leave_word(events.TaskWithdrawn(task_id=task_id))
+
+    def _leave_word(self, event: events.Event) -> bool:
+        """For a task whose turn is yet to come. It is journalled, so that it holds after a resume too."""
+        if self.ending or not (past := self._upcoming.get(event.task_id)):
+            return False
+        past.later.append(event)
+        self.feed.emit(event)
+        return True
 
     def notify(self, notice: Notice) -> None:
         if notice not in self._notices and (len(self._notices) < _MAX_NOTICES or notice.level == "degraded"):
@@ -149,33 +158,29 @@ class Run:
         self.ending = self.ending or ending
         for task in list(self.tasks.values()):
             task.end(self.ending)
+        if self.options.streamed:  # its source may be waiting for ever
+            self._drawing.cancel()
 
     async def parser_for(self, schema: dict[str, Any] | type[BaseModel]) -> Parser:
         key = to_json(schema) if isinstance(schema, dict) else schema
-        if key not in self._parsers:
-            self._parsers[key] = await anyio.to_thread.run_sync(parser_for, schema)
-        return self._parsers[key]
+        if (parser := self._parsers.get(key)) is None:
+            parser = await anyio.to_thread.run_sync(parser_for, schema)
+            if len(self._parsers) < _MAX_PARSERS:  # each task of a long stream may have its own
+                self._parsers[key] = parser
+        return parser
 
     async def execute(self, roots: AsyncIterator[Past], deliver: Callable[[Result], Awaitable[None]]) -> None:
         """Work through the top-level tasks. Only so many are alive at once, so memory stays flat."""
         try:
             async with anyio.create_task_group() as watchers:
                 watchers.start_soon(self._prepare)
-                window = anyio.Semaphore(2 * self.concurrency)
-                async with anyio.create_task_group() as group:
-                    async for past in roots:
-                        self.budget.listed_tasks += 1
-                        live = None if past.result else self.enliven(past, None)
-                        group.start_soon(self._complete, past, live, deliver, window)
-                        await window.acquire()
+                await self._work_through(roots, deliver)
                 watchers.cancel()
             status = self.ending.status if self.ending else self._status
             self.feed.emit(events.RunFinished(status=status, usage=self.budget.usage, degraded=self.degraded))
             await self.services.journal.flush(self.id)
         except Exception as error:
-            cause = innermost(error)
-            self.error = cause if isinstance(cause, RetinueError) else RetinueError(f"the run failed: {cause!r}")
-            self.error.__cause__ = None if self.error is cause else cause
+            self.error = _for_the_caller(error)
         except BaseException:
             self.error = RetinueError(f"the orchestrator was closed before the run {self.id} ended; it can be resumed")
             raise
@@ -183,6 +188,22 @@ class Run:
             self.cleanup.close()
             self.feed.close()
             self.done.set()
+
+    async def _work_through(self, roots: AsyncIterator[Past], deliver: Callable[[Result], Awaitable[None]]) -> None:
+        window, broken = anyio.Semaphore(2 * self.concurrency), None
+        async with anyio.create_task_group() as group:
+            try:
+                with self._drawing:
+                    async for past in roots:
+                        self.budget.listed_tasks += 1
+                        live = None if past.result else self.enliven(past, None)
+                        group.start_soon(self._complete, past, live, deliver, window)
+                        await window.acquire()
+            except Exception as error:
+                # The tasks that the caller's source gave before it broke still finish, and are delivered.
+                broken = _for_the_caller(error)
+        if broken:
+            self._status, self.error = "failed", self.error or broken
 
     async def _complete(
         self, past: Past, live: LiveTask | None, deliver: Callable[[Result], Awaitable[None]], window: anyio.Semaphore
@@ -195,8 +216,12 @@ class Run:
             self._status = "failed" if self.options.batch else result.status
         # Nobody is told of a success that the journal does not have.
         await self.services.journal.flush(self.id)
-        if not self.error:  # a run that could not start only raises
-            await deliver(result.model_copy(update={"notices": tuple(self._notices), "degraded": self.degraded}))
+        try:
+            if not self.error:  # a run that could not start only raises
+                await deliver(result.model_copy(update={"notices": tuple(self._notices), "degraded": self.degraded}))
+        except Exception as error:
+            self.error = self.error or _for_the_caller(error)
+            self.stop(Ending("failed", "the caller could take no more results"))
         window.release()
 
     async def _prepare(self) -> None:
@@ -209,12 +234,14 @@ class Run:
                 chain = self.routes.chain(int(self.options.batch))
                 servers = self.grant.servers(toolbox.catalogue)
                 await anyio.gather(toolbox.prepare(servers), self.routes.prepare(chain), self._look_around())
+                self._check_required()
                 for notice in check_tools(self.selection, self.grant, self.config, toolbox.catalogue):
                     self.notify(notice)
-                self._check_required()
                 self._check_strict()
                 self.ready.set()
             except* UsageError as errors:
+                if not self._is_new:  # a final status would throw away all that it has done
+                    raise UsageError(f"{innermost(errors)}\nThe run {self.id} can still be resumed.") from None
                 self.error = UsageError(str(innermost(errors)))
                 self.stop(Ending("failed", str(self.error)))
             await anyio.sleep_forever()
@@ -238,3 +265,12 @@ class Run:
         if self.options.strict and self.degraded:
             faults = [notice.text for notice in self._notices if notice.level == "degraded"]
             raise UsageError("\n".join(["stopped, because the run is strict and would be degraded", *faults]))
+
+
+def _for_the_caller(error: Exception) -> RetinueError:
+    cause = innermost(error)
+    if isinstance(cause, RetinueError):
+        return cause
+    wrapped = RetinueError(f"the run failed: {cause!r}")
+    wrapped.__cause__ = cause
+    return wrapped

@@ -26,6 +26,7 @@ from retinue_protocol.link import SHORTEST_SECRET, AddressError, listen
 if TYPE_CHECKING:
     from retinue.runs.run import Run
 
+CANCEL_SECONDS = 5
 _PRUNE_EVERY_SECONDS = 3600
 
 
@@ -78,9 +79,16 @@ async def open_services(
                 group.start_soon(_keep_pruned, journal, setup.home, config.journal.keep_days)
             async with anyio.create_task_group() as runs:
                 models = Models(setup)
-                yield Services(
+                services = Services(
                     setup, journal, dispatcher, pool, toolbox, models, runs, sockets, [launcher.folder], listeners
                 )
+                try:
+                    yield services
+                finally:
+                    # A run that was cancelled must not come back as one that can be resumed.
+                    with anyio.move_on_after(CANCEL_SECONDS, shield=True):
+                        for run in [run for run in services.runs.values() if run.ending]:
+                            await run.done.wait()
                 runs.cancel()
             group.cancel()
 

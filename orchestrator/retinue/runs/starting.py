@@ -17,19 +17,19 @@ from retinue.questions import Ask
 from retinue.runs.handle import Handle
 from retinue.runs.options import RunArguments, RunOptions
 from retinue.runs.run import Run
-from retinue.runs.services import Services
-from retinue.tasks import Result, Task
+from retinue.runs.services import CANCEL_SECONDS, Services
+from retinue.tasks import Result, Task, as_task, check_writable
 from retinue_protocol.arguments import faults_of
 
 T = TypeVar("T")
-_CANCEL_SECONDS = 5
 
 
 def new_run(services: Services, arguments: RunArguments, **more: Any) -> Run:
     fields: dict[str, Any] = {**arguments, **more}
     ask, context = fields.pop("ask", None), fields.pop("context", None)
-    fields["workspace"] = str(folder(fields["workspace"]) if "workspace" in fields else services.setup.workspace)
-    fields["add_dirs"] = [str(folder(path)) for path in fields.get("add_dirs", ())]
+    fields["workspace"] = str(folder(fields.get("workspace") or services.setup.workspace))
+    added = fields.get("add_dirs") or ()
+    fields["add_dirs"] = [str(folder(path)) for path in ([added] if isinstance(added, str | os.PathLike) else added)]
     for key in ("toolsets", "block", "only"):
         if isinstance(fields.get(key), Iterable) and not isinstance(fields[key], str):
             fields[key] = list(fields[key])
@@ -37,6 +37,7 @@ def new_run(services: Services, arguments: RunArguments, **more: Any) -> Run:
         options = RunOptions(**fields)
     except ValidationError as error:
         raise UsageError(faults_of(error)) from None
+    check_writable(options, "an argument of the run")
     return Run(services, options, ask, context)
 
 
@@ -51,14 +52,12 @@ def start_all(run: Run, tasks: list[Task]) -> Handle[list[Result]]:
 
 
 def start_each(
-    run: Run, tasks: AsyncIterable[Task], deliver: Callable[[int, Result], Awaitable[None]], title: str
+    run: Run, tasks: AsyncIterable[str | Task], deliver: Callable[[int, Result], Awaitable[None]], title: str
 ) -> Handle[None]:
     async def roots() -> AsyncIterator[Past]:
         number = 0
         async for task in tasks:
-            if run.ending:
-                break
-            yield run.create(task, number := number + 1)
+            yield run.create(as_task(task), number := number + 1)
 
     run.open(title)
     run.services.group.start_soon(run.execute, roots(), lambda result: deliver(int(result.task_id) - 1, result))
@@ -110,15 +109,8 @@ async def see_through(handle: Handle[T]) -> T:
     finally:
         if not handle.done:
             handle.cancel()
-            with anyio.move_on_after(_CANCEL_SECONDS, shield=True):
+            with anyio.move_on_after(CANCEL_SECONDS, shield=True):
                 await handle.wait()
-
-
-def as_task(task: str | Task) -> Task:
-    try:
-        return task if isinstance(task, Task) else Task(goal=task)
-    except ValidationError as error:
-        raise UsageError(faults_of(error).removeprefix("goal: ")) from None
 
 
 def folder(path: str | os.PathLike[str]) -> Path:

@@ -11,7 +11,7 @@ from retinue import events
 from retinue.bus.needs import Needs
 from retinue.errors import JournalError, UsageError, innermost
 from retinue.events import Event
-from retinue.journal.replay import Past, Tally
+from retinue.journal.replay import Past, Tally, unheard
 from retinue.runs.children import Children
 from retinue.runs.driver import Driver
 from retinue.runs.endings import Ending
@@ -42,7 +42,7 @@ class LiveTask:
         self.task = past.created.task
         self.depth: int = parent.depth + 1 if parent else int(run.options.batch)
         self.result: Result | None = None
-        self.messages: list[str] = []
+        self.messages = unheard(past.later)
         """What it is to be told before its next turn."""
         self.tally = Tally()
         for event in past.later:
@@ -91,9 +91,11 @@ class LiveTask:
         self.run.feed.emit(event)
 
     def steer(self, text: str) -> bool:
-        if self._ending is None:
-            self.messages.append(text)
-        return self._ending is None
+        if self._ending:
+            return False
+        self.messages.append(text)
+        self.emit(events.TaskSteered(text=text))
+        return True
 
     async def take_prompts(self) -> list[Prompt]:
         assert self._driver
@@ -103,6 +105,14 @@ class LiveTask:
         self._ending = self._ending or ending
         self._scope.cancel()
 
+    def fail_with(self, error: Exception) -> None:
+        """Call it before the error reaches the task's group, or its children unwind with no final status."""
+        cause = innermost(error)
+        if isinstance(cause, JournalError):
+            raise cause
+        is_expected = isinstance(cause, UsageError | FrameError | ToolError)
+        self._fail(str(cause) if is_expected else f"an internal error in Retinue: {cause!r}")
+
     async def supervise(self) -> None:
         """If this is cancelled from outside the run, the task gets no final status and can be resumed."""
         try:
@@ -110,11 +120,7 @@ class LiveTask:
                 async with anyio.create_task_group() as group:
                     await self._live(group)
         except Exception as error:
-            cause = innermost(error)
-            if isinstance(cause, JournalError):
-                raise
-            is_expected = isinstance(cause, UsageError | FrameError | ToolError)
-            self._fail(str(cause) if is_expected else f"an internal error in Retinue: {cause!r}")
+            self.fail_with(error)
         finally:
             del self.run.tasks[self.id]
             if ending := self._ending or self._ending_from_above():
@@ -131,9 +137,8 @@ class LiveTask:
                 self.children.start(group)
             self._driver = Driver(self, self._past, group)
             await self._driver.run()
-        except (UsageError, FrameError, ToolError) as error:
-            # Set before its children unwind, so that they see why.
-            self._fail(str(error))
+        except Exception as error:
+            self.fail_with(error)
 
     def _continued(self) -> Result | None:
         """The result of the sibling that this task follows up."""
@@ -176,7 +181,7 @@ class LiveTask:
         unread = [
             f"task {c.id}: {c.result.text}" for c in self.children if c.result and c.result.text and not c.delivered
         ]
-        results = "\n".join([*self.tally.last_results, *unread])[:_PARTIAL_CHARS]
+        results = "\n".join(["\n".join(self.tally.last_results)[:_PARTIAL_CHARS], *unread]).strip()
         return (
             f"{self.tally.last_words}\n\nIts last tool results:\n{results}".strip()
             if results

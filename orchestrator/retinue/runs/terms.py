@@ -42,7 +42,9 @@ async def terms_of(live: "LiveTask", past: Past) -> Terms:
         hint = suggestion(task.agent, list(run.agents)) or f"; the agents are: {', '.join(run.agents) or 'none'}"
         raise UsageError(f"there is no agent '{task.agent}'{hint}")
     above = live.parent.terms.grant if live.parent else run.grant
-    grant = resolve_task(above, task.toolsets, depth, config, catalogue, agent)
+    # Over MCP the caller is itself a parent agent.
+    is_listed = live.parent is None and run.options.front_end != "mcp"
+    grant = resolve_task(above, task.toolsets, depth, config, catalogue, agent, is_listed=is_listed)
     # After a resume it gets no more than it had, and no more than today's config allows.
     if earlier := [event for event in past.later if isinstance(event, events.TaskGranted)]:
         grant = grant.narrowed(*earlier[0].layers)

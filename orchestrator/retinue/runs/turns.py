@@ -8,8 +8,8 @@ import anyio
 from retinue import events
 from retinue.models.limiter import Permit
 from retinue.models.registry import Model
+from retinue.runs.attempt import Attempt
 from retinue.runs.endings import Ending
-from retinue.runs.placement import Attempt
 from retinue.toolsets.report import Notice
 from retinue_protocol import messages as bus
 from retinue_protocol.conversation import Reply

@@ -48,7 +48,8 @@ def _rules(name: str, source: str, catalogue: Catalogue) -> list[Rule]:
         return [Rule("glob", "*", source)]
     rules = [_rule(member, f"{source} > {member}") for member in names.COMPOSITE.get(name, ())]
     if name == "connected":
-        rules += [Rule("toolset", toolset, f"{source} > {toolset}") for toolset in catalogue.function_toolsets]
+        # As globs, since nobody has named these.
+        rules += [Rule("glob", toolset, f"{source} > {toolset}") for toolset in catalogue.function_toolsets]
     if name in names.SINGLE_TOOL:
         rules.append(Rule("tool", names.SINGLE_TOOL[name], source))
     if name in names.BASIC or name in catalogue.function_toolsets:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from retinue.toolsets.catalogue import Catalogue, Tool
-from retinue.toolsets.names import KEPT_OF_LONG_NAME, toolset_of
+from retinue.toolsets.names import EVERY_SERVER, KEPT_OF_LONG_NAME, toolset_of
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -16,6 +16,10 @@ class Rule:
     pattern: str
     source: str
     """How the rule came about, in the user's own words."""
+
+    @property
+    def picks_some_servers(self) -> bool:
+        return self.kind == "glob" and self.pattern.startswith("mcp-") and self.pattern != EVERY_SERVER
 
     def matches(self, tool: Tool) -> bool:
         if self.kind in ("toolset", "glob"):

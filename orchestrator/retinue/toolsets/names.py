@@ -15,12 +15,11 @@ NO_MCP: Final = "no_mcp"
 EVERY_SERVER: Final = "mcp-*"
 BASIC: Final = ("file", "terminal", "web", "delegation", "todo", "clarify", "code_execution")
 SINGLE_TOOL: Final = {"search": "web_search"}
-_CODING: Final = ("file", "terminal", "web", "delegation", "todo", "clarify", "code_execution")
 COMPOSITE: Final[Mapping[str, tuple[str, ...]]] = {
     "debugging": ("terminal", "web", "file"),
-    "coding": _CODING,
+    "coding": BASIC,
     "connected": (EVERY_SERVER, "delegation"),
-    **dict.fromkeys(("default", "hermes-cli", "hermes-acp", "hermes-cron"), (*_CODING, EVERY_SERVER)),
+    **dict.fromkeys(("default", "hermes-cli", "hermes-acp", "hermes-cron"), (*BASIC, EVERY_SERVER)),
 }
 BUILT_IN: Final = (*ALL, NO_MCP, *BASIC, *SINGLE_TOOL, *COMPOSITE)
 NEVER_FOR_CHILDREN: Final = ("clarify", "memory", "send_message", "cronjob_manage", "execute_code")

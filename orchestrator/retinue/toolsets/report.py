@@ -87,8 +87,9 @@ def _name_notices(selection: Selection, config: Config, catalogue: Catalogue) ->
         if status.state == "disabled" and names.toolset_of(key) in named:
             yield Notice(level="degraded", text=f"server '{key}' is disabled; set `enabled: true` in its entry")
     for rule in sorted(chosen.rules):
-        is_narrow_glob = rule.kind == "glob" and rule.pattern not in ("*", names.EVERY_SERVER)
-        if is_narrow_glob and not any(rule.may_match(key, prefix) for key, prefix in catalogue.prefixes.items()):
+        if rule.picks_some_servers and not any(
+            rule.may_match(key, prefix) for key, prefix in catalogue.prefixes.items()
+        ):
             yield Notice(level="note", text=f"'{rule.pattern}' matches no server")
     has_servers = any(status.state != "disabled" for status in catalogue.servers.values())
     if selection.profile and selection.names and has_servers and not chosen.names_servers(catalogue):

@@ -32,22 +32,28 @@ class NotGrantedError(UsageError):
 
 
 def select(
-    given: str | Iterable[str] | None, front_end: FrontEnd, config: Config, blocks: Sequence[str] = ()
+    given: str | Iterable[str] | None, front_end: FrontEnd, config: Config, block: str | Iterable[str] = ()
 ) -> Selection:
-    blocks = split_names(blocks)
+    blocks = _names(block)
     if given is not None:
         key = "the job's enabled_toolsets" if front_end == "cron" else None
-        return Selection(split_names(given if isinstance(given, str) else list(given)), key, tuple(blocks))
+        return Selection(_names(given), key, blocks)
     if (profile := getattr(config.platform_toolsets, front_end)) is not None:
-        return Selection(profile, f"platform_toolsets.{front_end}", tuple(blocks))
+        return Selection(profile, f"platform_toolsets.{front_end}", blocks)
     # The other front ends may be fed a stranger's text, so they get no files, shell or web unasked.
-    return Selection(("default" if front_end in ("cli", "acp", "cron") else "connected",), None, tuple(blocks))
+    return Selection(("default" if front_end in ("cli", "acp", "cron") else "connected",), None, blocks)
+
+
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(split_names(given if isinstance(given, str) else list(given)))
 
 
 def resolve(selection: Selection, config: Config, catalogue: Catalogue) -> Grant:
     chosen = expand(selection.effective, config, catalogue)
     unchosen = [name for name, custom in config.custom_toolsets.items() if custom.opt_in and name not in chosen.customs]
-    opt_in = [rule for rule in expand(unchosen, config, catalogue).rules if rule.kind != "glob"]
+    opt_in = [
+        rule for rule in expand(unchosen, config, catalogue).rules if rule.kind != "glob" or rule.picks_some_servers
+    ]
     disabled = expand(config.agent.disabled_toolsets, config, catalogue)
     deny = [replace(rule, source=f"agent.disabled_toolsets: {rule.source}") for rule in disabled.rules]
     deny += [Rule("block", glob, f"blocked: {glob}") for glob in selection.blocks]
@@ -71,15 +77,17 @@ def resolve_task(
     config: Config,
     catalogue: Catalogue,
     agent: NamedAgent | None = None,
+    *,
+    is_listed: bool = False,
 ) -> Grant:
-    """The grant of a task at `depth`. At depth 0, `parent` is the run's grant."""
+    """The grant of a task at `depth`. For a task that the caller has listed, `parent` is the run's grant."""
     grant = child_ceiling(parent, depth, config) if depth else parent
     inherits = config.delegation.inherit_mcp_toolsets
     if agent:
         grant = grant.narrowed(_agent_layer(agent, config, catalogue))
     if asked is None:
         has_own_list = agent is not None and (agent.toolsets, agent.tools) != (None, None)
-        if inherits or has_own_list or not depth:
+        if inherits or has_own_list or is_listed or not depth:
             return grant
         return grant.narrowed(Layer(deny=(_no_servers("delegation.inherit_mcp_toolsets"),)))
     _check_granted(asked, grant, config, catalogue)
