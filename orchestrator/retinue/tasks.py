@@ -15,6 +15,7 @@ from retinue_protocol.conversation import Image, Prompt, Usage
 from retinue_protocol.record import Record
 
 MAX_PROMPT_CHARS = 8_000_000
+_DEEPEST_JSON = 64
 
 Status = Literal["completed", "failed", "cancelled", "timed_out", "over_budget"]
 
@@ -26,6 +27,17 @@ def json_schema(schema: "dict[str, Any] | type[BaseModel]") -> dict[str, Any]:
 @lru_cache(64)
 def _schema_of(model: type[BaseModel]) -> dict[str, Any]:
     return model.model_json_schema()
+
+
+def check_depth(value: Any) -> None:
+    """What is nested much deeper could be journalled, but not read back."""
+    level = [value]
+    for _ in range(_DEEPEST_JSON + 1):
+        nodes = {id(node): node for node in level if isinstance(node, dict | list)}  # a cycle must not multiply
+        if not nodes:
+            return
+        level = [item for node in nodes.values() for item in (node.values() if isinstance(node, dict) else node)]
+    raise ValueError(f"it is nested more than {_DEEPEST_JSON} levels deep; flatten it")
 
 
 OutputSchema = Annotated[dict[str, Any] | type[BaseModel], PlainSerializer(json_schema)]
@@ -61,6 +73,12 @@ class Task(Record):
         if len(text) > MAX_PROMPT_CHARS:
             raise ValueError(f"over the limit of {MAX_PROMPT_CHARS:,} characters; let the agent read it with a tool")
         return text
+
+    @field_validator("output_schema")
+    @classmethod
+    def _is_shallow(cls, schema: Any) -> Any:
+        check_depth(schema)
+        return schema
 
     @property
     def opening(self) -> Prompt:

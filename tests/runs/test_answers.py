@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from retinue import Task
 from retinue.runs.answers import Accepted, Judge, parser_for
 from retinue.runs.endings import Ending
 from retinue_protocol.conversation import Reply
@@ -57,3 +60,19 @@ async def test_an_empty_answer_fails_and_a_bare_claim_shows_that_no_tool_ran(wor
         empty, claim = await orchestrator.map(["empty", "claim"], toolsets=[])
     assert (empty.status, empty.error, empty.usage.requests) == ("failed", "the model gave an empty answer", 3)
     assert (claim.status, claim.tool_calls) == ("completed", 0)
+
+
+@pytest.mark.parametrize("pattern", ["^([a-z]+ ?)+$", "^(?!x)[a-z ]+$"])
+def test_a_pattern_is_checked_without_backtracking_for_hours(pattern):
+    parse = parser_for({"items": {"pattern": pattern}})
+    assert parse('["some words", 7]') == ["some words", 7]
+    with pytest.raises(ValueError, match="does not match"):
+        parse(f'["{"a" * 60}!"]')
+
+
+def test_a_schema_or_an_answer_too_deep_for_the_journal_is_refused():
+    deep = '{"items":' * 100 + "{}" + "}" * 100
+    with pytest.raises(ValueError, match="nested more than 64"):
+        Task(goal="go", output_schema=json.loads(deep))
+    with pytest.raises(ValueError, match="nested more than 64"):
+        parser_for({})(deep)

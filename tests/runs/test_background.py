@@ -139,3 +139,11 @@ async def test_children_only_tools_are_offered_to_children_and_refused_to_the_pa
     assert set(model.sent("lead")[0].tools) == {"delegate_task", "read_result"}
     assert "is not among this task's tools" in result.text
     assert "from the child" in result.text
+
+
+async def test_a_follow_up_that_asks_for_other_tools_is_refused(world, model):
+    model.on("lead", delegate("job"), control("follow_up", "1.1", message="job", toolsets=["todo"]), echo)
+    model.on("job", "done")
+    result = await world.run("lead", toolsets=["delegation", "todo", "file"])
+    assert "a follow-up keeps its" in result.text
+    assert len(result.children) == 1

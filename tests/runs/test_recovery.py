@@ -204,3 +204,14 @@ async def test_a_resume_that_cant_start_loses_nothing_and_a_degraded_run_stays_s
         (result,) = await (await orchestrator.resume())
     assert (result.text, result.degraded) == ("done", True)
     assert ["'db' did not connect" in notice.text for notice in result.notices] == [True]
+
+
+async def test_a_run_that_is_resumed_without_its_functions_is_degraded(world, model):
+    model.on("go", "done")
+    async with world.orchestrator() as orchestrator:
+        orchestrator.tool("shop", name="total")(lambda: 1)
+        orchestrator.submit("go", toolsets=["connected", "no_mcp"])
+    async with world.orchestrator() as orchestrator:
+        (result,) = await (await orchestrator.resume())
+    assert result.degraded
+    assert "the functions of 'shop'" in result.notices[0].text

@@ -123,6 +123,13 @@ def test_opt_in_also_holds_back_functions_and_a_glob_of_servers():
     assert notices_of(["connected"], config) == []
 
 
+def test_a_block_that_just_misses_a_tool_is_pointed_out():
+    config = config_of()
+    selection = select(["file"], "cli", config, ["write_flie", "patch", "terminal", "mcp__off__drop"])
+    (notice,) = check_tools(selection, resolve(selection, config, CATALOGUE), config, CATALOGUE)
+    assert notice.text == "the block 'write_flie' matches no tool; did you mean 'write_file'?"
+
+
 def test_a_server_named_like_a_built_in_toolset_joins_that_name_but_no_composite():
     catalogue = catalogue_of({"web": ["fetch"]})
     assert "mcp__web__fetch" in tools_of(grant_of(["web"], catalogue=catalogue), catalogue)

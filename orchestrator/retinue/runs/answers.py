@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
+from pydantic_core import SchemaError as UnsupportedPatternError
+from pydantic_core import SchemaValidator, core_schema, from_json
 
 from retinue import events
 from retinue.errors import UsageError
 from retinue.runs.endings import Ending
+from retinue.tasks import check_depth
 from retinue_protocol.arguments import faults_of
 from retinue_protocol.conversation import Reply
 
@@ -100,10 +103,13 @@ def parser_for(schema: dict[str, Any] | type[BaseModel]) -> Parser:
     except SchemaError as error:
         raise UsageError(f"output_schema is not a valid JSON Schema: {error.message} (at {error.json_path})") from None
     # An empty registry: the default one fetches whatever URL a $ref names.
-    validator = kind(schema, registry=Registry())
+    rules = {key: value for key, value in schema.items() if key != "$schema"}  # or a $ref to # would drop `_pattern`
+    careful = validators.extend(kind, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    validator = careful(rules, registry=Registry())
 
     def parse(text: str) -> Any:
         value = from_json(text, allow_inf_nan=False)
+        check_depth(value)
         try:
             fault = best_match(validator.iter_errors(value))
         except (Unresolvable, RecursionError):
@@ -113,3 +119,19 @@ def parser_for(schema: dict[str, Any] | type[BaseModel]) -> Parser:
         return value
 
     return parse
+
+
+def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[Any]:
+    from jsonschema import ValidationError as Mismatch
+
+    if isinstance(value, str) and not _matcher(pattern)(value):
+        yield Mismatch(f"{value!r} does not match {pattern!r}")
+
+
+@lru_cache(256)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """In linear time where it can be: `re` may take hours over `^([a-z]+ ?)+$`, and every run would wait."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+    except UnsupportedPatternError:
+        return re.compile(pattern).search

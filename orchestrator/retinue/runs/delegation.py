@@ -98,6 +98,11 @@ def _start(arguments: Delegate, call: "OpenCall") -> "list[Child]":
         earlier = [children.get(task_id) for task_id in arguments.subagent_id]
         if not earlier or any(child.result is None for child in earlier):
             raise ToolError("`follow_up` needs the `subagent_id` of a sub-agent that has finished; steer a running one")
+        for had in (child.created.task for child in earlier):
+            if (arguments.agent or had.agent) != had.agent or (
+                arguments.toolsets and (*arguments.toolsets,) != had.toolsets
+            ):
+                raise ToolError("a follow-up keeps its `agent` and `toolsets`; leave those out, or start a new task")
         fresh = {"goal": arguments.message, "context": "", "output_schema": arguments.output_schema}
         tasks = [_task(dict(child.created.task) | fresh, "message") for child in earlier]
         return [children.spawn(t, call.id, arguments.background, c) for t, c in zip(tasks, earlier, strict=True)]

@@ -22,6 +22,7 @@ from retinue.runs.approvals import Approvals
 from retinue.runs.budget import Budget
 from retinue.runs.endings import Ending
 from retinue.runs.feed import Feed
+from retinue.runs.granting import grant_for, no_wider_than_before
 from retinue.runs.options import RunOptions
 from retinue.runs.routes import Routes
 from retinue.runs.services import Services
@@ -29,10 +30,7 @@ from retinue.runs.surroundings import Surroundings, survey
 from retinue.runs.task import LiveTask
 from retinue.runs.views import Views
 from retinue.tasks import Result, Status, Task
-from retinue.toolsets.grant import Grant, Layer, Rule
-from retinue.toolsets.names import toolset_of
-from retinue.toolsets.report import Notice, check_names, check_tools
-from retinue.toolsets.resolver import Selection, joined_by, resolve, select
+from retinue.toolsets.report import Notice, check_tools
 from retinue_protocol.conversation import Usage
 
 _MAX_NOTICES = 100
@@ -74,18 +72,9 @@ class Run:
         # What was done without a server stays so. A strict run did no such work.
         self._earlier_notices = past.notices if past and not options.strict else {}
 
-        catalogue = services.toolbox.catalogue
-        chosen = select(options.toolsets, options.front_end, config, options.block)
-        selections = [joined_by(chosen, services.toolbox.private_servers)]
-        selections += [] if options.only is None else [Selection(options.only)]
-        for notice in (notice for selection in selections for notice in check_names(selection, config, catalogue)):
-            self.notify(notice)
-        self.selection = selections[-1]
-        self.grant = Grant(()).narrowed(*(resolve(selection, config, catalogue).layers[0] for selection in selections))
+        self.selection, self.grant = grant_for(options, config, services.toolbox, self.notify)
         if past:
-            newcomers = [key for key in catalogue.servers if key not in past.started.servers]
-            deny = tuple(Rule("toolset", toolset_of(key), "not in the run before it was resumed") for key in newcomers)
-            self.grant = self.grant.narrowed(*past.started.grant.layers, Layer(deny=deny))
+            self.grant = no_wider_than_before(self.grant, past.started, services.toolbox.catalogue, self.notify)
         self.routes = Routes(services.models, config, options, self.notify)
         self.routes.chain(int(options.batch))
         self._check_strict()

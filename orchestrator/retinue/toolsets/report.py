@@ -8,7 +8,7 @@ from retinue.errors import UsageError, suggestion
 from retinue.toolsets import names
 from retinue.toolsets.catalogue import Catalogue, Tool
 from retinue.toolsets.expansion import expand, known_names
-from retinue.toolsets.grant import Grant
+from retinue.toolsets.grant import Grant, Rule
 from retinue.toolsets.resolver import Selection
 from retinue_protocol.record import Record
 
@@ -108,6 +108,7 @@ def check_tools(selection: Selection, grant: Grant, config: Config, catalogue: C
             yield Notice(level="degraded", text=f"server '{key}' did not connect: {cause}")
         for tool, reason in status.dropped:
             yield Notice(level="warning", text=f"server '{key}': the tool '{tool}' is left out: {reason}")
+    yield from _mistyped_blocks(selection, grant, catalogue)
     silent += [key for key, status in catalogue.servers.items() if status.state == "disabled"]
     no_mcp = expand(selection.effective, config, catalogue).no_mcp
     for name in sorted(set(selection.effective)):
@@ -122,6 +123,18 @@ def check_tools(selection: Selection, grant: Grant, config: Config, catalogue: C
         if not any(map(grant.permits, members)):
             reasons = "; ".join(sorted({_why_not(tool, grant) for tool in members})) or "it is empty or blocked"
             yield Notice(level="degraded", text=f"toolset '{name}' has no available tool: {reasons}")
+
+
+def _mistyped_blocks(selection: Selection, grant: Grant, catalogue: Catalogue) -> Iterator[Notice]:
+    """A block that just misses leaves in the very tool that it was meant to keep out."""
+    unlisted = [key for key, status in catalogue.servers.items() if not status.listed]
+    for rule in (Rule("block", glob, "") for glob in selection.blocks):
+        if any(map(rule.matches, catalogue.tools.values())):
+            continue
+        if any(rule.may_match(key, catalogue.prefixes[key]) for key in unlisted):
+            continue
+        if hint := suggestion(rule.pattern, [name for t in grant.tools(catalogue) for name in (t.name, t.toolset)]):
+            yield Notice(level="warning", text=f"the block '{rule.pattern}' matches no tool{hint}")
 
 
 def report(
