@@ -63,10 +63,10 @@ class TaskSteered(_Event):
     text: str
 
 
-class TaskWithdrawn(_Event):
-    """It was cancelled before its turn had come. Its `TaskFinished` follows in that turn."""
+class CancelAsked(_Event):
+    """For the task, or with no `task_id` for the run. The final statuses follow, if need be after a resume."""
 
-    type: Literal["task_withdrawn"] = "task_withdrawn"
+    type: Literal["cancel_asked"] = "cancel_asked"
 
 
 class WorktreeMade(_Event):
@@ -203,7 +203,7 @@ Event = (
     | TaskCreated
     | TaskGranted
     | TaskSteered
-    | TaskWithdrawn
+    | CancelAsked
     | WorktreeMade
     | TaskStalled
     | FilesTouched

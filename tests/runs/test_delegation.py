@@ -21,7 +21,9 @@ def servers_in(request):
 
 
 def advertised(request):
-    return request.tools["delegate_task"]["parameters"]["properties"]["toolsets"]["items"]["enum"]
+    return request.tools["delegate_task"]["parameters"]["properties"]["tasks"]["items"]["properties"]["toolsets"][
+        "items"
+    ]["enum"]
 
 
 async def test_children_share_the_parents_servers_which_start_once(world, model):
@@ -50,11 +52,16 @@ async def test_a_child_starts_afresh_and_siblings_share_a_prefix(world, model):
     assert "delegate_task" not in first.tools
 
 
-async def test_a_single_goal_and_tasks_sent_as_a_string_both_work(world, model):
-    model.on("lead", call("delegate_task", goal="job 1"), call("delegate_task", tasks='[{"goal": "job 2"}]'), "done")
+async def test_the_shapes_that_models_send_all_work(world, model):
+    shapes = [
+        {"goal": "job 1", "context": []},
+        {"tasks": '[{"goal": "job 2"}]'},
+        {"tasks": ["job 3"], "context": {"id": 7}},
+    ]
+    model.on("lead", *(call("delegate_task", **shape) for shape in shapes), "done")
     model.on("job", lambda r: r.goal)
     result = await world.run("lead", toolsets=["delegation"])
-    assert [child.text for child in result.children] == ["job 1", "job 2"]
+    assert [child.text for child in result.children] == ["job 1", "job 2", 'job 3\n\nContext:\n{"id":7}']
 
 
 async def test_calls_from_many_agents_overlap_on_one_connection(world, model):

@@ -2,6 +2,7 @@ import json
 import re
 import signal
 import sqlite3
+from contextlib import closing
 
 import psutil
 import pytest
@@ -171,6 +172,19 @@ async def test_steering_and_cancelling_hold_after_a_resume(world, model):
         *results, withdrawn = await (await orchestrator.resume())
     assert [result.text for result in results] == ["steered 1 times", *["unsteered"] * 3, "steered 1 times"]
     assert withdrawn.status == "cancelled"
+
+
+async def test_a_run_that_died_while_it_was_being_cancelled_does_no_more_work(world, model):
+    model.on("job", pause(300))
+    async with world.orchestrator() as orchestrator:
+        handle = orchestrator.submit_all(["job"] * 6, concurrency=1, toolsets=[])
+        await until(lambda: model.requests)
+        handle.cancel()
+    with closing(sqlite3.connect(world.home / "journal.db")) as journal, journal:
+        journal.execute("DELETE FROM events WHERE seq > (SELECT seq FROM events WHERE type = 'cancel_asked')")
+    async with world.orchestrator() as orchestrator:
+        assert [result.status for result in await (await orchestrator.resume())] == ["cancelled"] * 6
+    assert len(model.requests) == 1
 
 
 async def test_an_answer_in_pieces_is_whole_after_a_resume(world, model):

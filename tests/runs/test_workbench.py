@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from retinue import UsageError
 from support.model import call, delegate, echo
 from support.programs import need
 from support.world import until
@@ -191,3 +192,10 @@ async def test_the_todo_list_merges_by_id(world, model):
     model.on("go", first, call("todo_list", todos=[{"id": "1", "status": "completed"}], merge=True), echo)
     todos = json.loads((await world.run("go", toolsets=["todo"])).text)["todos"]
     assert [(todo["content"], todo["status"]) for todo in todos] == [("read", "completed"), ("write", "pending")]
+
+
+async def test_a_worktree_folder_that_would_hide_the_workspace_is_refused(world, model):
+    world.config["delegation"] = {"worktree_folder": "."}
+    with pytest.raises(UsageError, match="a folder of its own"):
+        await world.run("go", toolsets=["file"])
+    assert not model.requests

@@ -97,7 +97,7 @@ async def _run(batch: Batch, arguments: Namespace) -> int:
         for notice in result.notices:
             if notice not in said and not (arguments.quiet and notice.level == "note"):
                 said.add(notice)
-                complain(f"{'note' if notice.level == 'note' else 'warning'}: {notice.text}")
+                complain(str(notice))
         if result.status != "completed" and batch.tally.failed <= _FAILURES_SHOWN:
             row = f"row {entry.number}" + (f" ({one_line(entry.id, 40)})" if entry.id else "")
             complain(f"{row} {result.status.replace('_', ' ')}: {result.error}")

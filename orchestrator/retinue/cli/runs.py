@@ -14,7 +14,7 @@ from retinue.cli.display import lines, wording
 from retinue.cli.display.board import Board
 from retinue.cli.display.transcript import transcript
 from retinue.cli.loop import orchestrator_for
-from retinue.cli.text import complain, count, inert, notice_text, one_line, show, show_table, write
+from retinue.cli.text import complain, count, inert, one_line, show, show_table, write
 
 _GLANCE_SECONDS = 2
 _PIPED_WIDTH = 140
@@ -113,7 +113,7 @@ def _show_run(run: RunSummary, board: Board) -> None:
             "  ",
         )
         show("")
-    for text in [*map(notice_text, board.notices), *(f"warning: {doubt}" for doubt in lines.doubts(board))]:
+    for text in [*map(str, board.notices), *(f"warning: {doubt}" for doubt in lines.doubts(board))]:
         show(one_line(text, 1000))
     show(lines.summary(board, run.status))
     if run.resumable:

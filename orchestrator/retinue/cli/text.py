@@ -4,12 +4,9 @@ import os
 import re
 import select
 import sys
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from retinue import RetinueError
-
-if TYPE_CHECKING:
-    from retinue import Notice
 
 # Control characters start escape codes, and direction overrides reorder what a person reads before approving it.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -61,10 +58,6 @@ def complaint(text: str) -> str:
 
 def complain(text: str) -> None:
     write(sys.stderr, complaint(text) + "\n")
-
-
-def notice_text(notice: "Notice") -> str:
-    return f"{'note' if notice.level == 'note' else 'warning'}: {notice.text}"
 
 
 def show(text: str) -> None:

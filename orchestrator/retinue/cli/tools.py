@@ -6,7 +6,7 @@ from itertools import groupby
 from retinue import Report
 from retinue.cli import exits
 from retinue.cli.loop import orchestrator_for, toolsets_in
-from retinue.cli.text import complain, count, inert, notice_text, one_line, show, show_table
+from retinue.cli.text import complain, count, inert, one_line, show, show_table
 
 
 async def tools(arguments: Namespace) -> int:
@@ -15,7 +15,7 @@ async def tools(arguments: Namespace) -> int:
             toolsets_in(arguments), block=arguments.block, child=arguments.child, front_end="cli"
         )
     for notice in report.notices:
-        complain(notice_text(notice))
+        complain(str(notice))
     if arguments.json:
         show(report.model_dump_json())
     else:

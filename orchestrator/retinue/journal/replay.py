@@ -33,6 +33,7 @@ class PastRun:
     tasks: int = 0
     usage: Usage = field(default_factory=Usage)
     finished: events.RunFinished | None = None
+    is_cancelled: bool = False
     notices: dict[Notice, None] = field(default_factory=dict)
 
     def results(self) -> list[Result]:
@@ -65,6 +66,8 @@ async def read_run(journal: Journal, run_id: str) -> PastRun | None:
             run.notices[event.notice] = None
         elif event.task_id:
             tasks[event.task_id].later.append(event)
+        elif isinstance(event, events.CancelAsked):
+            run.is_cancelled = True
     return run
 
 

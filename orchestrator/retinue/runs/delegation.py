@@ -23,9 +23,15 @@ DELEGATE_TASK = "delegate_task"
 MAX_BATCH = 10_000
 
 
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, str) else to_json(value).decode() if value else ""
+
+
 class _Job(Arguments):
     goal: str
-    context: str = Field(default="", description="All that it needs to know. It sees nothing of your conversation.")
+    context: Annotated[str, BeforeValidator(_as_text)] = Field(
+        default="", description="All that it needs to know. It sees nothing of your conversation."
+    )
     toolsets: Texts | None = Field(default=None, description="Narrows its tools. Leave out to give it yours.")
     agent: str | None = None
     isolation: Literal["none", "worktree"] | None = Field(
@@ -36,12 +42,17 @@ class _Job(Arguments):
     )
 
 
+def _as_jobs(value: Any) -> Any:
+    jobs = unquoted(value)
+    return [{"goal": job} if isinstance(job, str) else job for job in jobs] if isinstance(jobs, list) else jobs
+
+
 class Delegate(_Job):
     """Hand work to sub-agents, which run in parallel. Give `tasks`, or `goal` for just one.
     Returns each one's status and summary, in order."""
 
     goal: str = ""
-    tasks: Annotated[list[_Job], BeforeValidator(unquoted)] = Field(default_factory=list, max_length=MAX_BATCH)
+    tasks: Annotated[list[_Job], BeforeValidator(_as_jobs)] = Field(default_factory=list, max_length=MAX_BATCH)
     background: bool = Field(default=False, description="Return ids at once. Results reach you as they come.")
     action: Literal["spawn", "list", "wait", "wait_any", "steer", "stop", "follow_up", "merge"] = Field(
         default="spawn", description="The others act on sub-agents that you started."
@@ -54,16 +65,15 @@ class Delegate(_Job):
 def describe_delegation(toolsets: Sequence[str], agents: Agents) -> tuple[str, str]:
     """The description and schema for a parent that may hand on these toolsets."""
     schema = Delegate.parameters()
-    for properties in (schema["properties"], schema["properties"]["tasks"]["items"]["properties"]):
-        properties["toolsets"]["items"]["enum"] = list(toolsets)
-        properties["agent"]["enum"] = list(agents)
-        for name, choices in (
-            ("toolsets", toolsets),
-            ("agent", agents),
-            ("isolation", NEED_THE_WORKSPACE & {*toolsets}),
-        ):
-            if not choices:
-                del properties[name]
+    call, job = schema["properties"], schema["properties"]["tasks"]["items"]["properties"]
+    job["toolsets"]["items"]["enum"] = list(toolsets)
+    job["agent"]["enum"] = list(agents)
+    for name, choices in (("toolsets", toolsets), ("agent", agents), ("isolation", NEED_THE_WORKSPACE & {*toolsets})):
+        if not choices:
+            del job[name]
+    # They work beside `tasks` too. But shown twice they cost tokens on every turn, and small models fill them all in.
+    for name in _Job.model_fields.keys() - {"goal"}:
+        del call[name]
     roster = "".join(f"\n- {name}: {agent.description}" for name, agent in agents.items())
     return Delegate.purpose() + (f"\nAgents:{roster}" if roster else ""), to_json(schema).decode()
 

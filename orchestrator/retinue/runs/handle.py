@@ -5,7 +5,6 @@ from typing import Any, Generic, TypeVar
 
 from retinue.errors import UsageError
 from retinue.events import Event
-from retinue.runs.endings import Ending
 from retinue.runs.run import Run
 from retinue.tasks import as_task
 
@@ -53,7 +52,4 @@ class Handle(Generic[T]):
 
     def cancel(self, task_id: str | None = None) -> None:
         """Stop the run, or one task and all under it. Each gets the final status `cancelled`."""
-        if task_id is None:
-            self._run.stop(Ending("cancelled", "the run was cancelled"))
-        else:
-            self._run.cancel(task_id)
+        self._run.cancel(task_id)

@@ -41,7 +41,7 @@ class Isolation:
                 )
                 task.emit(events.WorktreeMade(worktree=made))
             if builds_on and builds_on.worktree:
-                await worktrees.merge(Path(made.workspace), builds_on.worktree, protected=_protected(outer))
+                await _merge(builds_on.worktree, Path(made.workspace), outer)
         return _inside(outer, self._worktree) if self._worktree else outer
 
     async def set_up(self, attempt: "Attempt", workspace: Workspace) -> None:
@@ -57,7 +57,7 @@ class Isolation:
             await self._task.run.approvals.obtain(tool, arguments, caller, outcome.needs_approval)
             outcome = await attempt.run_tool(call, workspace, {}, approved=True)
         if outcome and outcome.is_error:
-            raise Ending("failed", f"delegation.worktree_setup failed: {outcome.text[-1000:]}")
+            raise Ending("failed", f"delegation.worktree_setup failed: {outcome.text[-300:]}")
         self._is_set_up = outcome is not None
 
     async def leave(self, written: tuple[str, ...]) -> dict[str, Any]:
@@ -88,19 +88,16 @@ async def bring_in(result: Result, parent: "LiveTask") -> str:
         raise ToolError(f"task {result.task_id} left no branch: it had no worktree, or changed nothing")
     workspace, worktree = parent.workbench.workspace, result.worktree
     with anyio.CancelScope(shield=True):
-        report = await worktrees.merge(Path(workspace.root), worktree, protected=_protected(workspace))
+        report = await _merge(worktree, Path(workspace.root), workspace)
         # The branch's names start at the repository's top, which may lie above the workspace.
         top = Path(workspace.root, "any").parents[len(Path(worktree.workspace).relative_to(worktree.path).parts)]
         parent.workbench.note({}, tuple(str(top / name) for name in result.files_changed))
     return report
 
 
-def _protected(workspace: Workspace) -> list[Path]:
-    return [
-        Path(path)
-        for path in (*workspace.hidden, *workspace.read_only)
-        if not Path(workspace.root).is_relative_to(path)
-    ]
+async def _merge(worktree: Worktree, into: Path, terms: Workspace) -> str:
+    protected = [Path(path) for path in (*terms.hidden, *terms.read_only) if not Path(terms.root).is_relative_to(path)]
+    return await worktrees.merge(into, worktree, protected=protected, extra_folders=map(Path, terms.extra_folders))
 
 
 def _inside(outer: Workspace, worktree: Worktree) -> Workspace:

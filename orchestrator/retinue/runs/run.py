@@ -56,7 +56,7 @@ class Run:
         self.approvals = Approvals(self, ask, past.seq if past else 1)
         self.views = Views(config, self.agents)
         self.tasks: dict[str, LiveTask] = {}
-        self.ending: Ending | None = None
+        self.ending = _cancelled("the run") if past and past.is_cancelled else None
         self.error: RetinueError | None = None
         self.ready = anyio.Event()
         self.done = anyio.Event()
@@ -110,8 +110,8 @@ class Run:
         self._upcoming.pop(live.id, None)
         if self.ending:
             live.end(self.ending)
-        elif any(isinstance(event, events.TaskWithdrawn) for event in past.later):
-            self.cancel(live.id)
+        elif any(isinstance(event, events.CancelAsked) for event in past.later):
+            live.end(_cancelled("it"))
         return live
 
     def steer(self, task_id: str, message: str) -> bool:
@@ -119,11 +119,17 @@ class Run:
             return task.steer(message)
         return self._leave_word(events.TaskSteered(task_id=task_id, text=message))
 
-    def cancel(self, task_id: str) -> None:
-        if task := self.tasks.get(task_id):
-            task.end(Ending("cancelled", "it was cancelled"))
+    def cancel(self, task_id: str | None) -> None:
+        if self.ending or not self._is_open:
+            return
+        if task_id is None:
+            self.feed.emit(events.CancelAsked())
+            self.stop(_cancelled("the run"))
+        elif task := self.tasks.get(task_id):
+            task.emit(events.CancelAsked())
+            task.end(_cancelled("it"))
         else:
-            self._leave_word(events.TaskWithdrawn(task_id=task_id))
+            self._leave_word(events.CancelAsked(task_id=task_id))
 
     def _leave_word(self, event: events.Event) -> bool:
         """For a task whose turn is yet to come. It is journalled, so that it holds after a resume too."""
@@ -165,6 +171,7 @@ class Run:
                 watchers.start_soon(self._prepare)
                 await self._work_through(roots, deliver)
                 watchers.cancel()
+            self._is_open = False
             status = self.ending.status if self.ending else self._status
             self.feed.emit(events.RunFinished(status=status, usage=self.budget.usage, degraded=self.degraded))
             await self.services.journal.flush(self.id)
@@ -174,6 +181,7 @@ class Run:
             self.error = RetinueError(f"the orchestrator was closed before the run {self.id} ended; it can be resumed")
             raise
         finally:
+            self._is_open = False
             self.cleanup.close()
             self.feed.close()
             self.done.set()
@@ -254,6 +262,10 @@ class Run:
         if self.options.strict and self.degraded:
             faults = [notice.text for notice in self._notices if notice.level == "degraded"]
             raise UsageError("\n".join(["stopped, because the run is strict and would be degraded", *faults]))
+
+
+def _cancelled(what: str) -> Ending:
+    return Ending("cancelled", f"{what} was cancelled")
 
 
 def _for_the_caller(error: Exception) -> RetinueError:

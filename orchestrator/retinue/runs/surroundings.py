@@ -9,6 +9,7 @@ from retinue.config.agents import Roster, load_agents
 from retinue.config.loading import Setup
 from retinue.config.project import project_folders
 from retinue.config.variables import is_secret_name
+from retinue.errors import ConfigError
 from retinue.processes.launcher import network_variables
 from retinue.runs.options import RunOptions
 from retinue.tools.workspace import web_of
@@ -35,6 +36,8 @@ def survey(setup: Setup, options: RunOptions, private: tuple[Path, ...]) -> Surr
     root, terminal = Path(options.workspace), setup.config.terminal
     own = (setup.path, setup.path.with_name(".env")) if setup.path else ()
     worktrees = root / Path(setup.config.delegation.worktree_folder or setup.home / "worktrees").expanduser()
+    if os.path.realpath(worktrees) == str(root):
+        raise ConfigError("delegation.worktree_folder is the workspace itself; give it a folder of its own")
     hidden = tuple(dict.fromkeys(os.path.realpath(path) for path in (setup.home, worktrees, *own, *private)))
     writable = (Path(setup.variables.expand(folder)).expanduser() for folder in terminal.writable)
     workspace = Workspace(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from retinue.config.loading import Setup
+from retinue.processes.launcher import network_variables
 from retinue.toolsets.catalogue import Tool
 from retinue_protocol.workspace import Web
 
@@ -50,7 +51,8 @@ _VARIABLES = {"searxng": "SEARXNG_URL", "tavily": "TAVILY_API_KEY"}
 
 def web_of(setup: Setup) -> Web:
     config, values = setup.config.web, setup.variables.values
-    web = Web(extract_char_limit=config.extract_char_limit, allow_hosts=config.allow_hosts)
+    network = network_variables(setup.variables.dotenv)
+    web = Web(extract_char_limit=config.extract_char_limit, allow_hosts=config.allow_hosts, environment=network)
     named = config.search_backend or config.backend
     if named in (None, "searxng") and (url := values.get("SEARXNG_URL")):
         setup.variables.note_pairs([("", url)])

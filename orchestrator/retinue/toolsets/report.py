@@ -18,6 +18,9 @@ class Notice(Record):
     """Only `degraded` marks the run as such."""
     text: str
 
+    def __str__(self) -> str:
+        return f"{'note' if self.level == 'note' else 'warning'}: {self.text}"
+
 
 class ToolReport(Record):
     name: str

@@ -16,7 +16,7 @@ from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import catching_ctrl_c, orchestrator_for, run_arguments
 from retinue.cli.oneshot import saying_how_to_resume
 from retinue.cli.prompts import read_prompt
-from retinue.cli.text import complain, count, faint, inert, notice_text, one_line, show_table, write
+from retinue.cli.text import complain, count, faint, inert, one_line, show_table, write
 from retinue.cli.tools import show_report
 
 _COMMANDS = {
@@ -124,7 +124,7 @@ class _Chat:
         report = await self._tools()
         for notice in report.notices:
             self._said[notice] = None
-            complain(notice_text(notice))
+            complain(str(notice))
         toolsets = ", ".join(sorted({tool.toolset for tool in report.tools}))
         _remark(f"{count(len(report.tools), 'tool')}{toolsets and ': '}{toolsets}")
 

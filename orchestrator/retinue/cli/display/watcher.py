@@ -15,7 +15,7 @@ from retinue.cli.display import lines
 from retinue.cli.display.board import Board
 from retinue.cli.display.screen import Screen
 from retinue.cli.display.wording import spoken
-from retinue.cli.text import complain, complaint, faint, is_terminal, notice_text, one_line, show
+from retinue.cli.text import complain, complaint, faint, is_terminal, one_line, show
 
 _SLOW_START_SECONDS = 2
 # Long enough for the first model request to be on its way before rich is imported.
@@ -80,7 +80,7 @@ class Watcher:
             self._screen.out(event.model_dump_json() + "\n")
         match event.type:
             case "noticed" if is_new and not (self._is_quiet and event.notice.level == "note"):
-                self._say(complaint(notice_text(event.notice)))
+                self._say(complaint(str(event.notice)))
             case "attempt_started" | "task_stalled" if event.at >= self._since:
                 self._working.set()
             case "question_asked" if event.at >= self._since:

@@ -68,7 +68,7 @@ class Delegation:
         block = self._arguments.get("block", ())
         report = await self._orchestrator.tools(
             self._arguments.get("toolsets"),
-            block=[block] if isinstance(block, str) else block,
+            block=block,
             child=True,
             front_end="mcp",
         )

@@ -44,7 +44,7 @@ async def _warm_up(runs: Runs, has_workers: bool, warm: anyio.Event, log: Callab
     arguments = runs.arguments
     report = await runs.orchestrator.tools(arguments.get("toolsets"), block=listed(arguments.get("block", ())))
     for notice in report.notices:
-        log(f"{'note' if notice.level == 'note' else 'warning'}: {notice.text}")
+        log(str(notice))
     if arguments.get("strict") and any(notice.level == "degraded" for notice in report.notices):
         raise UsageError("stopped, because the service is strict and its runs would be degraded")
     # Remote workers are not waited for: a cluster may route them here only once the service is ready.
