@@ -21,9 +21,8 @@ def servers_in(request):
 
 
 def advertised(request):
-    return request.tools["delegate_task"]["parameters"]["properties"]["tasks"]["items"]["properties"]["toolsets"][
-        "items"
-    ]["enum"]
+    task = request.tools["delegate_task"]["parameters"]["properties"]["tasks"]["items"]
+    return task["properties"]["toolsets"]["items"]["enum"]
 
 
 async def test_children_share_the_parents_servers_which_start_once(world, model):
