@@ -32,7 +32,7 @@ async def test_scouts_and_a_reviewer_share_a_batch_each_with_its_own_model_key_a
     result = await world.run("go", toolsets=["file", "db", "delegation"])
 
     tool = world.model.sent("go")[0].tools["delegate_task"]
-    assert tool["parameters"]["properties"]["agent"]["enum"] == ["scout", "reviewer"]
+    assert tool["parameters"]["properties"]["tasks"]["items"]["properties"]["agent"]["enum"] == ["scout", "reviewer"]
     assert "- scout: Finds things.\n- reviewer: Judges: harshly." in tool["description"]
     scout, reviewer = other_model.sent("find")[0], world.model.sent("judge")[0]
     assert (scout.body["model"], scout.headers["Authorization"]) == ("cheap", "Bearer cheap-key")
