@@ -5,9 +5,14 @@ import json
 import pytest
 
 from retinue_protocol.conversation import Call, Image, Prompt, Reply, ToolResult, Usage
+from retinue_protocol.endpoint import Endpoint
+from retinue_workers.providers import Encoded, Request
+from retinue_workers.providers.anthropic_messages import AnthropicMessages
+from retinue_workers.providers.chat_completions import ChatCompletions
+from retinue_workers.providers.responses import Responses
 from support.shapes import ShapeError, check
 from support.streams import APIS, message_item, reply, request_shape
-from support.vendor import HELLO
+from support.vendor import HELLO, TOOLS
 
 PICTURE = Image(media_type="image/png", data="aW1hZ2U=")
 READ = ("call_1", "read", '{"path": "é.txt"}')
@@ -143,3 +148,26 @@ async def test_commentary_is_no_part_of_a_final_answer_and_keeps_its_phase(vendo
     assert said.text == "42"
     await vendor.ask("responses", reply("responses", "ok"), history=[*HELLO, said, *HELLO])
     assert vendor.bodies[1]["input"][1:3] == items
+
+
+@pytest.mark.parametrize("kind", [ChatCompletions, Responses, AnthropicMessages])
+def test_a_history_that_is_encoded_turn_by_turn_equals_one_that_is_encoded_whole(kind):
+    def calls(*ids):
+        return Reply(text="so", calls=[Call(id=name, name="read", arguments="{}") for name in ids])
+
+    turns = [
+        [Prompt(text="go")],
+        [Prompt(text="steered before any reply")],
+        [calls("a", "b"), ToolResult(call_id="a", text="é", images=[PICTURE]), ToolResult(call_id="b", text="2")],
+        [],
+        [Prompt(text="steered after a failed turn")],
+        [Reply(), Prompt(text="that was empty")],
+        [calls("c"), ToolResult(call_id="c", text="3", is_error=True)],
+        [Reply(text="done"), Prompt(text="more"), calls("d"), ToolResult(call_id="d", text="4")],
+    ]
+    request = Request(Endpoint(api="responses", provider="custom", model="m"), "Be brief.", [], TOOLS, Encoded())
+    for turn in turns:
+        request.history.extend(turn)
+        whole = kind(request).messages(0, len(request.history))
+        assert json.loads(kind(request).body())[kind.history_key] == whole
+    assert request.encoded.entries == len(request.history) - 2

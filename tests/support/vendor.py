@@ -35,7 +35,7 @@ class Vendor:
         self.answers += answers
         endpoint = Endpoint(**{"api": api, "provider": "custom", "model": "m", "base_url": self.url} | settings)
         async with Providers() as providers:
-            request = Request(endpoint, "Be brief.", history, TOOLS, is_compacted)
+            request = Request(endpoint, "Be brief.", history, TOOLS, is_compacted=is_compacted)
             return await providers.complete(request, self.shown.append)
 
     def check_requests(self):

@@ -12,7 +12,7 @@ from retinue_protocol.conversation import Call, Entry, Reply, open_calls
 from retinue_protocol.endpoint import Endpoint
 from retinue_workers.compaction import Window, compact, is_compacted
 from retinue_workers.line import Line
-from retinue_workers.providers import ModelError, Providers, Request, Tools
+from retinue_workers.providers import Encoded, ModelError, Providers, Request, Tools
 
 _ABOUT_IMAGES = re.compile(r"image|multimodal", re.IGNORECASE)
 _ABOUT_REASONING = re.compile(r"signature|thinking.{0,20}block|encrypted.content|'rs_", re.IGNORECASE)
@@ -20,14 +20,14 @@ _ABOUT_REASONING = re.compile(r"signature|thinking.{0,20}block|encrypted.content
 
 class Agent:
     _endpoint: Endpoint
+    _tools: Tools
 
     def __init__(self, line: Line, providers: Providers, start: bus.Start) -> None:
         self._line = line
         self._providers = providers
         self._system = start.system
-        self._history: list[Entry] = list(start.history)
         self._window = Window()
-        self._is_compacted = is_compacted(self._history)
+        self._replace_history(list(start.history))
 
     async def run(self) -> None:
         # An earlier attempt may have ended between a reply and its results.
@@ -57,9 +57,11 @@ class Agent:
         if granted.endpoint:
             # What was learnt of one model's window says nothing of a fallback's.
             self._endpoint, self._window = granted.endpoint, Window()
+        if granted.endpoint or tools is not self._tools:
+            self._tools, self._encoded = tools, Encoded()
         self._history += granted.prompts
         system = f"{self._system}\n\n{tools.instructions}" if tools.instructions else self._system
-        return Request(self._endpoint, system, self._history, tools, self._is_compacted)
+        return Request(self._endpoint, system, self._history, tools, self._encoded, is_compacted(self._history))
 
     async def _query(self, request: Request) -> Reply:
         reply, usage = await self._providers.complete(request, self._line.show)
@@ -69,8 +71,8 @@ class Agent:
         return reply
 
     async def _compact(self, request: Request) -> None:
-        self._history, usage = await compact(request, self._window, self._providers, lambda _: self._line.show(""))
-        self._is_compacted = is_compacted(self._history)
+        history, usage = await compact(request, self._window, self._providers, lambda _: self._line.show(""))
+        self._replace_history(history)
         self._line.tell(bus.Compacted, history=self._history, usage=usage)
 
     def _report(self, error: ModelError, request: Request) -> None:
@@ -78,9 +80,13 @@ class Agent:
         if kind == "overflow":
             self._window.overflowed(request)
         elif kind in ("rejected", "transient") and (mended := _mended(self._history, str(error))) != self._history:
-            self._history, kind = mended, "transient"
-            self._window.recount()
+            self._replace_history(mended)
+            kind = "transient"
         self._line.tell(bus.TurnFailed, kind=kind, message=str(error), retry_after=error.retry_after)
+
+    def _replace_history(self, history: list[Entry]) -> None:
+        self._history, self._encoded = history, Encoded()
+        self._window.recount()
 
 
 def _mended(history: list[Entry], complaint: str) -> list[Entry]:

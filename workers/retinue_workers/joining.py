@@ -12,6 +12,7 @@ import anyio
 import anyio.to_thread
 
 from retinue_protocol import messages as bus
+from retinue_protocol.conversation import Reply, Usage
 from retinue_protocol.link import SHORTEST_SECRET, AddressError, dial, proof_of
 from retinue_workers.providers import Providers
 from retinue_workers.worker import Parting, Worker
@@ -27,6 +28,9 @@ _LONGEST_SECRET_FILE = 4096
 
 async def join(arguments: Namespace) -> int:
     """Returns the exit code."""
+    # A first turn needs these. The first worker is usually up before its orchestrator, and has the time now.
+    for record in (bus.Start, bus.ToolList, bus.TurnWanted, bus.TurnGranted, bus.TurnTaken, bus.Stop, Reply, Usage):
+        record.model_rebuild()
     async with Providers() as providers:
         return await (_local(arguments, providers) if arguments.local else _Remote(arguments, providers).serve())
 

@@ -1,10 +1,9 @@
 """What a task needs of a worker, and what a worker offers."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(NamedTuple):
     labels: frozenset[str] = frozenset()
     workspace: str | None = None
     """Set only if the task has tools that work on files."""
@@ -15,8 +14,7 @@ class Needs:
         return f"a worker that has {' and '.join(wanted)}" if wanted else "a worker"
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
+class Offer(NamedTuple):
     capacity: int
     labels: frozenset[str] = frozenset()
     workspaces: tuple[str, ...] | None = None

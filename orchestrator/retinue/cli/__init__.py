@@ -20,11 +20,23 @@ def _defer_schemas() -> None:
     from pydantic import BaseModel
 
     BaseModel.model_config["defer_build"] = True
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads every installed package's metadata
+
+
+def _defer_garbage() -> None:
+    """Start-up makes many objects and next to no garbage. Collecting at the usual rate adds a tenth to its time."""
+
+    def resume(phase: str, _: object) -> None:
+        if phase == "stop":
+            gc.callbacks.remove(resume)
+            gc.set_threshold(20_000, 2, 2)
+
+    gc.set_threshold(300_000)
+    gc.callbacks.append(resume)
 
 
 def main() -> None:
-    # Start-up makes many objects and next to no garbage. Collecting at the usual rate would add a tenth to its time.
-    gc.set_threshold(400_000)
+    _defer_garbage()
     for name in ("stdin", "stdout", "stderr"):
         # Otherwise the next file that we open would take a closed stream's place.
         if getattr(sys, name) is None:

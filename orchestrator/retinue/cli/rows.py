@@ -1,6 +1,5 @@
 """`retinue map`."""
 
-import gc
 import json
 import os
 import sqlite3
@@ -108,9 +107,6 @@ async def _run(batch: Batch, arguments: Namespace) -> int:
     async with loop.orchestrator_for(arguments, ask) as orchestrator:
         if arguments.agent and not arguments.url:
             await _check_agent(orchestrator, arguments)
-        # Start-up put off collecting garbage. Thousands of tasks would leave tens of megabytes of it.
-        gc.freeze()
-        gc.set_threshold(20_000, 2, 2)
         with bar or nullcontext():
             await batch.run(orchestrator, chosen, seen)
     return exits.COMPLETED

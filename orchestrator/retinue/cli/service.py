@@ -1,6 +1,5 @@
 """`retinue serve`."""
 
-import gc
 import signal
 import warnings
 from argparse import Namespace
@@ -14,9 +13,6 @@ from retinue.frontends.service import credentials, listening, serving
 
 
 def serve(arguments: Namespace) -> int:
-    # Start-up is over. A process that lives for months collects its garbage at a more usual rate.
-    gc.freeze()
-    gc.set_threshold(20_000)
     # FastAPI hides this warning about its own fields as it defines a route, but our schemas are built at first use.
     warnings.simplefilter("ignore", UnsupportedFieldAttributeWarning)
     code = loop.run(_serve(arguments))

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -30,8 +29,7 @@ _PLAINER = {
 }
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     """A config with its surroundings."""
 
     config: Config

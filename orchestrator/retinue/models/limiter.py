@@ -3,7 +3,7 @@
 import math
 import random
 from collections import deque
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import anyio
 
@@ -19,8 +19,7 @@ _FORGIVEN_AFTER = 60
 _LONGEST_CAUTION = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Permit:
+class Permit(NamedTuple):
     round: int
 
 

@@ -1,13 +1,12 @@
 """The providers that need no address in the config."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from retinue_protocol.endpoint import Api
 
 
-@dataclass(frozen=True)
-class Preset:
+class Preset(NamedTuple):
     base_url: str
     api: Api = "chat_completions"
     key_variables: tuple[str, ...] = ()

@@ -1,8 +1,8 @@
 """What a request costs and how much a model can read, from the config or from the genai-prices library."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import anyio.to_thread
 
@@ -12,8 +12,7 @@ from retinue_protocol.conversation import Usage
 from retinue_protocol.endpoint import Endpoint
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     cost: Callable[[Usage], float] | None = None
     context_length: int | None = None
 

@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import SchemaError as UnsupportedPatternError
@@ -28,8 +27,7 @@ _FENCED = re.compile(r"```(?:json)?[ \t\r]*+\n(.*?)```", re.DOTALL)
 Parser = Callable[[str], Any]
 
 
-@dataclass(frozen=True)
-class Accepted:
+class Accepted(NamedTuple):
     text: str
     output: Any = None
 

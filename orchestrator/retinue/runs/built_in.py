@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import Field
@@ -80,7 +80,8 @@ def companion(name: str) -> Tool:
 
 
 def _described(tool: Tool, arguments: type[Arguments]) -> Tool:
-    return replace(tool, description=arguments.purpose(), parameters=to_json(arguments.parameters()).decode())
+    schema = cache(lambda: to_json(arguments.parameters()).decode())
+    return replace(tool, description=arguments.purpose(), schema=schema)
 
 
 class BuiltIn:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from retinue.config.agents import Roster, load_agents
 from retinue.config.loading import Setup
@@ -23,8 +23,7 @@ _FOR_COMMANDS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Surroundings:
+class Surroundings(NamedTuple):
     workspace: Workspace
     guide: str
     roster: Roster

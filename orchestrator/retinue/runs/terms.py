@@ -1,8 +1,7 @@
 """The terms on which a task works: its grant, its models, its prompt and its limits."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from retinue import events
 from retinue.config.schema import NamedAgent
@@ -22,8 +21,7 @@ if TYPE_CHECKING:
     from retinue.runs.task import LiveTask
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(NamedTuple):
     grant: Grant
     models: list[Model]
     system: str

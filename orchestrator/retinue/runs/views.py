@@ -54,7 +54,7 @@ class Views:
         if DELEGATE_TASK in tools:
             offered = toolsets_in(child_ceiling(grant, depth + 1, config), catalogue)
             description, parameters = describe_delegation(offered, self._agents)
-            tools[DELEGATE_TASK] = replace(tools[DELEGATE_TASK], description=description, parameters=parameters)
+            tools[DELEGATE_TASK] = replace(tools[DELEGATE_TASK], description=description, schema=parameters)
         of_servers = [tool for tool in tools.values() if tool.server]
         notes = [
             f"The server '{key}' says of its tools:\n{text}"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
@@ -36,8 +36,7 @@ class ToolContext:
     """Whatever the caller gave the run as its `context`."""
 
 
-@dataclass(frozen=True)
-class _Function:
+class _Function(NamedTuple):
     tool: Tool
     function: Callable[..., Any]
     arguments: type[BaseModel]

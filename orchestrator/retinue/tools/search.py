@@ -12,7 +12,8 @@ from retinue.toolsets.catalogue import Tool
 from retinue_protocol.arguments import Arguments, Texts
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\u3040-\u9fff]|[^\W\da-zA-Z_\u3040-\u9fff]+")
+# It is slow to compile, and most runs never search.
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\u3040-\u9fff]|[^\W\da-zA-Z_\u3040-\u9fff]+"
 _PREFIX = re.compile(r"mcp__.+?__")
 _NAME_WEIGHT = 3
 
@@ -76,4 +77,4 @@ class Index:
 
 
 def _words(text: str) -> list[str]:
-    return [word.lower().removesuffix("s") for word in _WORD.findall(text)]
+    return [word.lower().removesuffix("s") for word in re.findall(_WORD, text)]

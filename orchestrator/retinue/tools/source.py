@@ -1,9 +1,8 @@
 """A source of tools is two operations: list and call."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from retinue.questions import Answer, Question
 from retinue.toolsets.catalogue import Tool
@@ -12,8 +11,7 @@ from retinue_protocol.conversation import Image
 UNKNOWN_OUTCOME = "The outcome is unknown: the call may or may not have taken effect. Check before you repeat it."
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(NamedTuple):
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()

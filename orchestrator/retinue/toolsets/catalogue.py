@@ -1,8 +1,8 @@
 """Every tool that exists at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,8 +10,8 @@ class Tool:
     name: str
     toolset: str
     description: str = ""
-    parameters: str = '{"type":"object","properties":{}}'
-    """A JSON Schema, as text."""
+    schema: str | Callable[[], str] = '{"type":"object","properties":{}}'
+    """Given as a function, it is made only if the tool is ever shown."""
     server: str | None = None
     original: str | None = None
     """The server's own name for the tool."""
@@ -27,12 +27,16 @@ class Tool:
     """Calling it again and again with the same result is its proper use."""
 
     @property
+    def parameters(self) -> str:
+        """A JSON Schema, as text."""
+        return self.schema if isinstance(self.schema, str) else self.schema()
+
+    @property
     def spellings(self) -> tuple[str, ...]:
         return (self.name, f"mcp__{self.server}__{self.original}") if self.server else (self.name,)
 
 
-@dataclass(frozen=True, slots=True)
-class ServerStatus:
+class ServerStatus(NamedTuple):
     state: Literal["disabled", "idle", "connecting", "ready", "failed"]
     listed: bool = False
     """Its tools are known, from the server or from the cache."""

@@ -2,6 +2,6 @@
 
 from retinue_workers.providers.client import Providers
 from retinue_workers.providers.failures import ModelError
-from retinue_workers.providers.wire import NO_TOOLS, Request, Tools
+from retinue_workers.providers.wire import NO_TOOLS, Encoded, Request, Tools
 
-__all__ = ["NO_TOOLS", "ModelError", "Providers", "Request", "Tools"]
+__all__ = ["NO_TOOLS", "Encoded", "ModelError", "Providers", "Request", "Tools"]

@@ -44,9 +44,9 @@ class AnthropicMessages(Exchange):
         key = {"x-api-key": self.endpoint.api_key} if self.endpoint.api_key else {}
         return {"anthropic-version": API_VERSION, **key}
 
-    def fields(self) -> Json:
+    def messages(self, start: int, end: int) -> list[Json]:
         messages: list[Json] = []
-        for entry in self.request.history:
+        for entry in self.request.history[start:end]:
             role = "assistant" if entry.role == "assistant" else "user"
             blocks = self._content(entry)
             if messages and messages[-1]["role"] == role:
@@ -54,7 +54,11 @@ class AnthropicMessages(Exchange):
             elif blocks:
                 messages.append({"role": role, "content": blocks})
         # Two cache points: the prefix that siblings share, and this task's conversation so far.
-        messages[-1]["content"][-1] |= _CACHE
+        if end == len(self.request.history):
+            messages[-1]["content"][-1] |= _CACHE
+        return messages
+
+    def fields(self) -> Json:
         effort = None if self.endpoint.reasoning_effort == "none" else self.endpoint.reasoning_effort
         return {
             "model": self.endpoint.model,
@@ -63,7 +67,6 @@ class AnthropicMessages(Exchange):
             "thinking": {"type": "adaptive"} if effort else None,
             "output_config": {"effort": "low" if effort == "minimal" else effort} if effort else None,
             "system": [{"type": "text", "text": self.request.system, **_CACHE}],
-            "messages": messages,
         }
 
     def _content(self, entry: Entry) -> list[Json]:

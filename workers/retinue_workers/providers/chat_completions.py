@@ -56,14 +56,13 @@ class ChatCompletions(Exchange):
             limit: endpoint.max_tokens,
             "reasoning_effort": endpoint.reasoning_effort,
             "cache_control": {"type": "ephemeral"} if asks_for_cache else None,
-            "messages": self._messages(),
         }
 
-    def _messages(self) -> list[Json]:
-        messages: list[Json] = [{"role": "system", "content": self.request.system}]
+    def messages(self, start: int, end: int) -> list[Json]:
+        messages: list[Json] = [] if start else [{"role": "system", "content": self.request.system}]
         # A tool message holds only text, and nothing may come between a turn's results. Their images follow them.
         images: list[Image] = []
-        for entry in self.request.history:
+        for entry in self.request.history[start:end]:
             if entry.role == "tool":
                 text = f"Error: {entry.text}" if entry.is_error else entry.text
                 messages.append({"role": "tool", "tool_call_id": entry.call_id, "content": text})

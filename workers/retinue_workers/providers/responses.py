@@ -10,6 +10,7 @@ from retinue_workers.providers.wire import Exchange, Json, Request, data_url
 
 class Responses(Exchange):
     path = "/responses"
+    history_key = "input"
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -32,8 +33,10 @@ class Responses(Exchange):
             "max_output_tokens": self.endpoint.max_tokens,
             "reasoning": {"effort": effort} if effort else None,
             "instructions": self.request.system,
-            "input": [item for entry in self.request.history for item in self._input(entry)],
         }
+
+    def messages(self, start: int, end: int) -> list[Json]:
+        return [item for entry in self.request.history[start:end] for item in self._input(entry)]
 
     def _input(self, entry: Entry) -> list[Json]:
         if entry.role == "user":

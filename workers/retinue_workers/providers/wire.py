@@ -5,9 +5,8 @@ import re
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -44,12 +43,20 @@ class Tools:
 NO_TOOLS = Tools(ToolList.model_construct(digest="", tools=()))
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Encoded:
+    """The start of a history as the last request had it, so that a turn encodes only what is new."""
+
+    entries = 0
+    json = memoryview(b"")
+    """A view into that request, so it takes no memory of its own while the request is in flight."""
+
+
+class Request(NamedTuple):
     endpoint: Endpoint
     system: str
     history: Sequence[Entry]
     tools: Tools
+    encoded: Encoded | None = None
     is_compacted: bool = False
     """Earlier calls have left the history, so it no longer shows every id that the task has used."""
 
@@ -58,6 +65,7 @@ class Exchange(ABC):
     """One request to a model and the stream that answers it."""
 
     path: ClassVar[str]
+    history_key: ClassVar[str] = "messages"
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -76,7 +84,11 @@ class Exchange(ABC):
 
     @abstractmethod
     def fields(self) -> Json:
-        """The request's body, less its tools."""
+        """The request's body, less its tools and its history."""
+
+    @abstractmethod
+    def messages(self, start: int, end: int) -> list[Json]:
+        """That part of the history. It starts at the beginning, or at a reply that makes calls."""
 
     @abstractmethod
     def feed(self, event: Json) -> str | None:
@@ -91,9 +103,16 @@ class Exchange(ABC):
     def body(self) -> bytes:
         # A null in `extra_body` takes out a field that a gateway rejects.
         fields = {key: value for key, value in (self.fields() | self.endpoint.extra_body).items() if value is not None}
-        if not self.request.tools.schemas:
-            return to_json(fields)
-        return b'{"tools":%b,%b' % (self.request.tools.encoded(self.tool), to_json(fields)[1:])
+        tools, history, known = self.request.tools, self.request.history, self.request.encoded or Encoded()
+        head = b'{"tools":%b,' % tools.encoded(self.tool) if tools.schemas else b"{"
+        head += to_json(fields | {self.history_key: []})[1:-2]
+        # What follows the last reply with calls can still grow.
+        settled = next((at for at in range(len(history) - 1, known.entries, -1) if _has_calls(history[at])), 0)
+        new = to_json(self.messages(known.entries, settled))[1:-1] + b"," if settled else b""
+        known.entries = settled or known.entries
+        body = b"".join([head, known.json, new, to_json(self.messages(known.entries, len(history)))[1:], b"}"])
+        known.json = memoryview(body)[len(head) :][: len(known.json) + len(new)]
+        return body
 
     def keep(self, content: object) -> Native:
         return Native(origin=self._origin, content=to_json(content).decode())
@@ -128,6 +147,10 @@ class Exchange(ABC):
     @cached_property
     def _ids(self) -> set[str]:
         return {call.id for entry in self.request.history if isinstance(entry, Reply) for call in entry.calls}
+
+
+def _has_calls(entry: Entry) -> bool:
+    return entry.role == "assistant" and bool(entry.calls)
 
 
 def new_call_id() -> str:
