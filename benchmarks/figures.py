@@ -1,9 +1,11 @@
 """Single figures: delays, rates, capacity and memory."""
 
 import argparse
+import multiprocessing
 import os
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import anyio
 
@@ -89,7 +91,7 @@ async def capacity():
         work = Workload(servers=3, children=children, calls=2, turn_seconds=children / 400)
         with stage(work) as world:
             world.config["budget"] = {"max_tasks": children}
-            world.config["workers"] = {"count": 1 + children // 1000}
+            world.config["workers"] = {"count": children // 1000} if children > 2000 else {}
             async with world.orchestrator() as orchestrator:
                 handle, most, peak = orchestrator.submit_all(work.goals, toolsets=work.toolsets), 0, 0
                 started = time.perf_counter()
@@ -159,4 +161,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(FIGURES), default=list(FIGURES))
     for name in parser.parse_args().only:
-        print(anyio.run(FIGURES[name]), flush=True)
+        # Each in a new process, whose memory holds nothing of the others'.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            print(pool.submit(anyio.run, FIGURES[name]).result(), flush=True)

@@ -15,6 +15,6 @@ def megabytes(pid):
         for process in (top, *top.children(recursive=True)):
             with suppress(psutil.Error):
                 words = " ".join(process.cmdline())
-                is_scenery = str(ECHO_SERVER) in words or "from multiprocessing" in words
+                is_scenery = process != top and (str(ECHO_SERVER) in words or "from multiprocessing" in words)
                 total += 0 if is_scenery else process.memory_full_info().pss
     return total / 2**20

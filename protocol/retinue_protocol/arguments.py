@@ -2,11 +2,12 @@
 
 import inspect
 from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import core_schema, from_json
+from pydantic_core import core_schema, from_json, to_json
 
 
 class ToolError(Exception):
@@ -72,10 +73,11 @@ class Arguments(BaseModel):
         return " ".join(inspect.cleandoc(cls.__doc__ or "").split())
 
     @classmethod
-    def parameters(cls) -> dict[str, Any]:
+    @cache
+    def parameters(cls) -> str:
+        """A JSON Schema, as text."""
         schema = cls.model_json_schema(schema_generator=_Plain)
-        inlined: dict[str, Any] = _inline(schema, schema.pop("$defs", {}))
-        return inlined
+        return to_json(_inline(schema, schema.pop("$defs", {}))).decode()
 
 
 def _inline(node: Any, definitions: dict[str, Any]) -> Any:

@@ -1,13 +1,12 @@
 """The `retinue` command. Like every front end, it uses only the public API."""
 
-import gc
 import os
 import sys
 from contextlib import ExitStack
 from importlib import import_module
 
 from retinue import Launcher, RetinueError, UsageError
-from retinue.cli import exits
+from retinue.cli import exits, garbage
 from retinue.cli.grammar import parse
 from retinue.cli.text import complain
 
@@ -23,20 +22,8 @@ def _defer_schemas() -> None:
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads every installed package's metadata
 
 
-def _defer_garbage() -> None:
-    """Start-up makes many objects and next to no garbage. Collecting at the usual rate adds a tenth to its time."""
-
-    def resume(phase: str, _: object) -> None:
-        if phase == "stop":
-            gc.callbacks.remove(resume)
-            gc.set_threshold(20_000, 2, 2)
-
-    gc.set_threshold(300_000)
-    gc.callbacks.append(resume)
-
-
 def main() -> None:
-    _defer_garbage()
+    garbage.put_off()
     for name in ("stdin", "stdout", "stderr"):
         # Otherwise the next file that we open would take a closed stream's place.
         if getattr(sys, name) is None:

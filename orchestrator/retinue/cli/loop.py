@@ -9,7 +9,7 @@ from typing import Any, cast
 import anyio
 
 from retinue import Ask, Orchestrator, RunArguments, UsageError
-from retinue.cli import exits
+from retinue.cli import exits, garbage
 
 _on_ctrl_c: list[Callable[[], None]] = []
 
@@ -55,9 +55,13 @@ def catching_ctrl_c(callback: Callable[[], None]) -> Iterator[None]:
 
 
 def orchestrator_for(arguments: Namespace, ask: Ask | None = None) -> Orchestrator:
-    workers = getattr(arguments, "workers", None)
+    workers, workspace = getattr(arguments, "workers", None), getattr(arguments, "workspace", None)
     if not getattr(arguments, "url", None):
-        return Orchestrator.from_config(arguments.config, workers=workers, ask=ask, launcher=arguments.launcher)
+        orchestrator = Orchestrator.from_config(
+            arguments.config, workspace=workspace, workers=workers, ask=ask, launcher=arguments.launcher
+        )
+        orchestrator.listen(garbage.take_up)
+        return orchestrator
     if workers or arguments.config:
         raise UsageError("a service has its own config and workers; with --url, leave out --config and --workers")
     from retinue.frontends.service.client import RemoteOrchestrator

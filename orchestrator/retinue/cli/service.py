@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
-from retinue import Orchestrator, UsageError
+from retinue import UsageError
 from retinue.cli import exits, loop
 from retinue.cli.text import complain, show
 from retinue.frontends.service import credentials, listening, serving
@@ -21,7 +21,7 @@ def serve(arguments: Namespace) -> int:
 
 
 async def _serve(arguments: Namespace) -> int:
-    orchestrator = Orchestrator.from_config(arguments.config, workspace=arguments.workspace, workers=arguments.workers)
+    orchestrator = loop.orchestrator_for(arguments)
     settings = orchestrator.config.serve
     workers = orchestrator.config.workers.count if arguments.workers is None else arguments.workers
     join_at = arguments.listen or settings.listen

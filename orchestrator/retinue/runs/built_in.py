@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import Field
@@ -80,8 +80,7 @@ def companion(name: str) -> Tool:
 
 
 def _described(tool: Tool, arguments: type[Arguments]) -> Tool:
-    schema = cache(lambda: to_json(arguments.parameters()).decode())
-    return replace(tool, description=arguments.purpose(), schema=schema)
+    return replace(tool, description=arguments.purpose(), schema=arguments.parameters)
 
 
 class BuiltIn:

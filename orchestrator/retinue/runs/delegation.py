@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import anyio
 from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from retinue.runs.agents import Agents
 from retinue.runs.digest import digest
@@ -64,7 +64,7 @@ class Delegate(_Job):
 
 def describe_delegation(toolsets: Sequence[str], agents: Agents) -> tuple[str, str]:
     """The description and schema for a parent that may hand on these toolsets."""
-    schema = Delegate.parameters()
+    schema = from_json(Delegate.parameters())
     call, job = schema["properties"], schema["properties"]["tasks"]["items"]["properties"]
     job["toolsets"]["items"]["enum"] = list(toolsets)
     job["agent"]["enum"] = list(agents)

@@ -91,7 +91,9 @@ class _Writer(ObjectSendStream[SessionMessage]):
     async def pump(self, process: Process) -> None:
         with self._queue, suppress(OSError, anyio.ClosedResourceError):
             async for line in self._queue:
-                await process.write(line)
+                # Each write wakes the server, so all that is waiting goes in one.
+                more = [self._queue.receive_nowait() for _ in range(self._queue.statistics().current_buffer_used)]
+                await process.write(b"".join([line, *more]))
 
     async def aclose(self) -> None:
         self._lines.close()
