@@ -190,6 +190,11 @@ async def test_spans_follow_the_tree(world, model):
     with provider.get_tracer("host").start_as_current_span("request"):
         await world.run("lead")
     spans = exporter.get_finished_spans()
+    async with world.orchestrator() as orchestrator:
+        orchestrator.submit("job")
+    async with world.orchestrator() as orchestrator:
+        await (await orchestrator.resume())
+    assert [span.name for span in exporter.get_finished_spans()[-2:]] == ["chat test-model", "invoke_agent agent"]
     provider.shutdown()
     names = {span.context.span_id: span.name for span in spans}
     assert {(span.name, span.parent and names[span.parent.span_id]) for span in spans} == {

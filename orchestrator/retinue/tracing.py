@@ -36,12 +36,11 @@ class _Spans:
             case events.TaskCreated(parent_id=parent_id):
                 parent = spans.get((parent_id or "", event.call_id)) or spans.get((parent_id or "", None))
                 name = event.task.agent or ("sub-agent" if parent_id else "agent")
-                facts = {
-                    "agent.name": name,
-                    "agent.id": f"{event.run_id}/{event.task_id}",
-                    "conversation.id": event.run_id,
-                }
-                spans[event.task_id, None] = self._start("invoke_agent", name, event, parent, facts)
+                spans[event.task_id, None] = self._start_agent(name, event, parent)
+            case events.AttemptStarted() if task is None:  # it was created before a resume
+                parent_id = event.task_id.rpartition(".")[0]
+                name = "sub-agent" if parent_id else "agent"
+                spans[event.task_id, None] = self._start_agent(name, event, spans.get((parent_id, None)))
             case events.TurnFinished():
                 facts = {"provider.name": event.provider, "request.model": event.model, **_counts(event.usage)}
                 self._start("chat", event.model, event, task, facts, event.seconds).end(int(event.at * 1e9))
@@ -58,6 +57,10 @@ class _Spans:
                 self._callers.pop(event.run_id, None)
                 for span in self._open.pop(event.run_id).values():
                     self._end(span, "cancelled")
+
+    def _start_agent(self, name: str, event: Event, parent: "Span | None") -> "Span":
+        facts = {"agent.name": name, "agent.id": f"{event.run_id}/{event.task_id}", "conversation.id": event.run_id}
+        return self._start("invoke_agent", name, event, parent, facts)
 
     def _start(
         self, operation: str, subject: str, event: Event, parent: "Span | None", facts: dict[str, Any], ago: float = 0

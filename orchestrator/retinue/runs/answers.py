@@ -6,9 +6,10 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import anyio.to_thread
 from pydantic import BaseModel, ValidationError
 from pydantic_core import SchemaError as UnsupportedPatternError
-from pydantic_core import SchemaValidator, core_schema, from_json
+from pydantic_core import SchemaValidator, core_schema, from_json, to_json
 
 from retinue import events
 from retinue.errors import UsageError
@@ -18,6 +19,7 @@ from retinue_protocol.arguments import faults_of
 from retinue_protocol.conversation import Reply
 
 _CORRECTIONS = 2
+_PARSERS_KEPT = 100
 _GO_ON = "Your reply was cut off. Go on exactly where it stopped, and be brief."
 _NAMED = r'(?:\[?\s*+\{\s*+"(?:name|tool)"\s*+:\s*+"(?=[\w-]++"\s*+,\s*+"(?:arg|param|input))|<function=)([\w-]+)'
 # A call is the start of the reply, or it follows some words inside a chat template's own marker.
@@ -84,6 +86,21 @@ def _begun_in(past: Iterable[events.Event]) -> str:
 def _json_in(text: str) -> str:
     is_bare = text.lstrip().startswith(("{", "[", '"'))
     return str(blocks[0]) if not is_bare and len(blocks := _FENCED.findall(text)) == 1 else text
+
+
+class Parsers:
+    """Tasks with the same schema share its parser."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Parser] = {}
+
+    async def get(self, schema: dict[str, Any] | type[BaseModel]) -> Parser:
+        key = to_json(schema) if isinstance(schema, dict) else schema
+        if (parser := self._known.get(key)) is None:
+            parser = await anyio.to_thread.run_sync(parser_for, schema)
+            if len(self._known) < _PARSERS_KEPT:  # each task of a long stream may have its own
+                self._known[key] = parser
+        return parser
 
 
 def parser_for(schema: dict[str, Any] | type[BaseModel]) -> Parser:

@@ -14,6 +14,7 @@ from retinue.journal.history import find_run
 from retinue.journal.ownership import Claim
 from retinue.journal.replay import Past, read_run
 from retinue.questions import Ask
+from retinue.runs.execution import Execution
 from retinue.runs.handle import Handle
 from retinue.runs.options import RunArguments, RunOptions
 from retinue.runs.run import Run
@@ -60,7 +61,8 @@ def start_each(
             yield run.create(as_task(task), number := number + 1)
 
     run.open(title)
-    run.services.group.start_soon(run.execute, roots(), lambda result: deliver(int(result.task_id) - 1, result))
+    execution = Execution(run, lambda result: deliver(int(result.task_id) - 1, result))
+    run.services.group.start_soon(execution.execute, roots())
     return Handle(run, [None])
 
 
@@ -98,7 +100,7 @@ def _start(run: Run, roots: list[Past]) -> list[Result]:
         while len(results) + 1 in early:
             results.append(early.pop(len(results) + 1))
 
-    run.services.group.start_soon(run.execute, each(), collect)
+    run.services.group.start_soon(Execution(run, collect).execute, each())
     return results
 
 

@@ -73,7 +73,7 @@ async def terms_of(live: "LiveTask", past: Past) -> Terms:
         grant,
         models,
         system_prompt(depth, own, None if in_worktree else run.options.workspace, guide),
-        None if task.output_schema is None else await run.parser_for(task.output_schema),
+        None if task.output_schema is None else await run.parsers.get(task.output_schema),
         max_turns or None,
         setting,
         (agent.timeout_seconds if agent else None) or (config.delegation.child_timeout_seconds if depth else None),
