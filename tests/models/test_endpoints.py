@@ -151,6 +151,9 @@ def test_an_address_pasted_from_a_manual_works(url, api, root):
         (HOME | {"api_key": "a\nb"}, "line break"),
         (HOME | {"api_mode": "bedrock_converse"}, "not supported"),
         (HOME | {"base_url": "https://me:pw@a.example"}, "keep only one"),
+        (HOME | {"extra_body": {"messages": [], "seed": 1}}, "can't set `messages`"),
+        (HOME | {"extra_body": {"stream": False}}, "can't change `stream`"),
+        (HOME | {"extra_body": {"tools": {"type": "web_search"}}}, "has to be a list"),
     ],
 )
 def test_what_cant_be_resolved_says_why(layer, message):

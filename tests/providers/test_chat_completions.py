@@ -3,6 +3,7 @@
 import pytest
 
 from retinue_protocol.conversation import ToolResult
+from retinue_workers.providers import ModelError
 from support.streams import chunk, reply
 from support.vendor import HELLO
 
@@ -80,3 +81,43 @@ async def test_openrouter_is_asked_to_cache_for_claude_and_its_stated_cost_is_ke
 async def test_the_length_limit_has_the_name_that_the_provider_knows(vendor, provider, field):
     await vendor.ask(API, reply(API, "hi"), provider=provider, max_tokens=7)
     assert [key for key in vendor.bodies[0] if key.startswith("max_")] == [field]
+
+
+@pytest.mark.parametrize("finish", ["abort", "network_error", "error"])
+async def test_a_reply_that_the_server_broke_off_is_no_answer(vendor, finish):
+    with pytest.raises(ModelError, match=finish) as caught:
+        await vendor.ask(API, [chunk(content="The total is 1"), chunk(finish)])
+    assert caught.value.kind == "transient"
+
+
+@pytest.mark.parametrize(
+    ("finishes", "stop"),
+    [
+        (["model_length"], "cut_off"),
+        (["MAX_TOKENS"], "cut_off"),
+        (["length", "stop"], "cut_off"),
+        (["content_filter: RECITATION"], "refused"),
+        (["sensitive"], "refused"),
+        (["eos"], "done"),
+    ],
+)
+async def test_other_words_for_a_reply_that_is_not_whole(vendor, finishes, stop):
+    said, _ = await vendor.ask(API, [chunk(content="The total is 1"), *map(chunk, finishes)])
+    assert said.stop == stop
+
+
+async def test_content_may_come_as_parts_with_thinking_among_them(vendor):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
+    events = [chunk(content=[thinking]), chunk(content=[{"type": "text", "text": "4"}]), chunk("stop", content="2")]
+    assert (await vendor.ask(API, events))[0].text == "42"
+
+
+async def test_gemini_is_told_which_calls_it_did_not_sign(lookalike):
+    gemini = {"provider": "gemini", "model": "gemini-3-pro"}
+    signed = piece(A, "read", id="x", extra_content={"google": {"thought_signature": "c2ln"}})
+    foreign, _ = await lookalike.ask(API, [piece(A, "read", id="y"), chunk("tool_calls")])
+    own, _ = await lookalike.ask(API, [signed, chunk("tool_calls")], **gemini)
+    history = [*HELLO, foreign, ToolResult(call_id="y", text="a"), own, ToolResult(call_id="x", text="a")]
+    await lookalike.ask(API, reply(API, "ok"), history=history, **gemini)
+    marks = [message["tool_calls"][0]["extra_content"] for message in lookalike.bodies[2]["messages"][2::2]]
+    assert [mark["google"]["thought_signature"] for mark in marks] == ["skip_thought_signature_validator", "c2ln"]

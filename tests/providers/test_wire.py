@@ -6,7 +6,7 @@ import pytest
 
 from retinue_protocol.conversation import Call, Image, Prompt, Reply, ToolResult, Usage
 from retinue_protocol.endpoint import Endpoint
-from retinue_workers.providers import Encoded, Request
+from retinue_workers.providers import NO_TOOLS, Encoded, Request
 from retinue_workers.providers.anthropic_messages import AnthropicMessages
 from retinue_workers.providers.chat_completions import ChatCompletions
 from retinue_workers.providers.responses import Responses
@@ -150,8 +150,9 @@ async def test_commentary_is_no_part_of_a_final_answer_and_keeps_its_phase(vendo
     assert vendor.bodies[1]["input"][1:3] == items
 
 
+@pytest.mark.parametrize("must_alternate", [False, True])
 @pytest.mark.parametrize("kind", [ChatCompletions, Responses, AnthropicMessages])
-def test_a_history_that_is_encoded_turn_by_turn_equals_one_that_is_encoded_whole(kind):
+def test_a_history_that_is_encoded_turn_by_turn_equals_one_that_is_encoded_whole(kind, must_alternate):
     def calls(*ids):
         return Reply(text="so", calls=[Call(id=name, name="read", arguments="{}") for name in ids])
 
@@ -165,9 +166,23 @@ def test_a_history_that_is_encoded_turn_by_turn_equals_one_that_is_encoded_whole
         [calls("c"), ToolResult(call_id="c", text="3", is_error=True)],
         [Reply(text="done"), Prompt(text="more"), calls("d"), ToolResult(call_id="d", text="4")],
     ]
-    request = Request(Endpoint(api="responses", provider="custom", model="m"), "Be brief.", [], TOOLS, Encoded())
+    endpoint = Endpoint(api="responses", provider="custom", model="m")
+    request = Request(endpoint, "Be brief.", [], TOOLS, Encoded(), must_alternate=must_alternate)
     for turn in turns:
         request.history.extend(turn)
         whole = kind(request).messages(0, len(request.history))
         assert json.loads(kind(request).body())[kind.history_key] == whole
     assert request.encoded.entries == len(request.history) - 2
+
+
+@pytest.mark.parametrize("kind", [ChatCompletions, Responses, AnthropicMessages])
+def test_a_providers_own_tools_join_ours_and_tool_settings_need_tools(kind):
+    def body(tools, /, **extra):
+        endpoint = Endpoint(api="responses", provider="custom", model="m", extra_body=extra)
+        return json.loads(kind(Request(endpoint, "Be brief.", HELLO, tools)).body())
+
+    own, settings = [{"type": "web_search"}], {"tool_choice": "auto", "parallel_tool_calls": False}
+    assert body(TOOLS, tools=own)["tools"] == body(TOOLS)["tools"] + own
+    assert body(NO_TOOLS, tools=own, **settings) == body(NO_TOOLS) | {"tools": own} | settings
+    assert body(TOOLS, **settings) == body(TOOLS) | settings
+    assert body(NO_TOOLS, **settings) == body(TOOLS, tools=None) == body(NO_TOOLS)

@@ -1,6 +1,7 @@
 """A task's turns, through the bus, a worker and the journal."""
 
 import json
+from itertools import pairwise
 
 import anyio
 import pytest
@@ -193,3 +194,67 @@ async def test_the_command_needs_only_a_vendors_variables_and_shows_the_cost(wor
     assert KEY in str(vendor.requests[0].headers)
     denied = await anyio.to_thread.run_sync(world.cli, "-m", name, "-z", "hello")
     assert (denied.returncode, denied.stdout.strip()) == (1, "")
+
+
+async def test_a_task_that_follows_another_to_a_fallback_gets_all_its_retries_there(world, model):
+    world.config["model"]["max_retries"] = 1
+    world.config["fallback_providers"] = [{"model": "spare"}]
+
+    async def first(request):
+        if request.body["model"] == "spare":
+            return "fine"
+        await until(lambda: model.sent("second"))
+        return refusal(500, headers={"Retry-After": "0.001"})
+
+    async def second(request):
+        if request.body["model"] != "spare":
+            await until(lambda: len(model.sent("first")) == 3)
+        return refusal(500) if len(model.sent("second")) < 3 else "fine"
+
+    model.on("first", first)
+    model.on("second", second)
+    assert [result.text for result in await run_all(world, ["first", "second"])] == ["fine", "fine"]
+
+
+def strict_template(messages):
+    """The rules of Mistral's and Gemma's chat templates, and of Mistral's own service."""
+    if ("tool", "user") in pairwise(message["role"] for message in messages):
+        return "Unexpected role 'user' after role 'tool'"
+    spoken = [message for message in messages[1:] if message["role"] != "tool" and "tool_calls" not in message]
+    if any(message["role"] != ("user", "assistant")[n % 2] for n, message in enumerate(spoken)):
+        return "Conversation roles must alternate user/assistant/user/assistant/..."
+    if not all(message["content"] for message in spoken):
+        return "Assistant message must have either content or tool_calls, but not none."
+    return None
+
+
+@pytest.mark.parametrize("first", ["steered", "compacted"])
+async def test_a_server_that_insists_on_alternating_roles_gets_them_with_nothing_lost(world, model, first):
+    steps = [call("read", n=1), call("read", n=2), refusal(400, "context length exceeded"), "notes"]
+    steps = [*(steps if first == "compacted" else []), call("nudge"), call("look"), "", call("read", n=3), "done"]
+    model.on("", lambda r: refusal(400, fault) if (fault := strict_template(r.messages)) else steps.pop(0))
+    async with world.orchestrator() as orchestrator:
+
+        @orchestrator.tool("own")
+        def read(n: int) -> str:
+            return f"page {n} " * 3000 if n < 3 else "the end"
+
+        @orchestrator.tool("own")
+        async def nudge() -> None:
+            handle.steer("be quick")
+            handle.steer("and neat")
+
+        orchestrator.tool("own", name="look")(lambda: Image(media_type="image/png", data="aW1n"))
+        handle = orchestrator.submit("go", toolsets="own")
+        result = await handle
+    assert (result.error, result.text) == (None, "done")
+    assert sum(bool(strict_template(request.messages)) for request in model.requests) == 1
+    sent = json.dumps(model.requests[-1].messages)
+    assert [sent.count(part) for part in ("be quick", "and neat", "aW1n")] == [1, 1, 1]
+    assert ("notes" in sent) == (first == "compacted")
+
+
+async def test_a_key_in_extra_body_is_hidden_when_the_server_echoes_the_request(world, model):
+    world.config["model"]["extra_body"] = {"upstream": {"api_key": KEY, "prompt_cache_key": "my-project"}}
+    model.on("go", lambda request: refusal(422, f"unknown field: {request.body['upstream']}"))
+    assert "'[redacted]', 'prompt_cache_key': 'my-project'" in (await world.run("go", toolsets=[])).error

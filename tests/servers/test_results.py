@@ -33,6 +33,26 @@ async def test_every_kind_of_content_becomes_something_readable(world):
         assert await host.error("reply", result=failure) == '{"reason":"quota"}'
 
 
+async def test_a_flaw_in_a_result_does_not_cost_the_work_that_the_tool_did(world):
+    awkward(world)
+    async with hosting(world) as host:
+        for result, expected in [
+            ({}, ""),
+            ({"content": None, "isError": None}, ""),
+            ({"content": None, "structuredContent": [1]}, '{"result":[1]}'),
+            ({"content": "bare"}, "bare"),
+            ({"content": text("alone")}, "alone"),
+            ({"content": [text({"n": 1}), {"type": "text"}]}, '{"n":1}\n{"type":"text"}'),
+            ({"content": [text("urgent") | {"annotations": {"priority": 5}}]}, "urgent"),
+            ({"content": [{"type": "resource_link", "uri": "a"}]}, "[link to the resource a: a]"),
+            ({"content": [{"type": "resource", "resource": {}}]}, '{"type":"resource","resource":{}}'),
+        ]:
+            assert await host.text("reply", result=result) == expected
+        for data in (PNG, f"data:image/png;base64,{PNG}", f"{PNG[:76]}\n{PNG[76:]}\n"):
+            output = await host.call("reply", result={"content": [{"type": "image", "data": data}]})
+            assert [(image.media_type, image.data) for image in output.images] == [("image/png", PNG)]
+
+
 async def test_an_image_is_shown_under_its_true_type_and_other_binaries_are_kept_behind_a_handle(world, model):
     awkward(world)
     image = {"type": "image", "mimeType": "image/jpeg", "data": PNG}

@@ -34,7 +34,7 @@ async def test_half_an_emoji_costs_one_character(world):
     [
         ('{"jsonrpc":"2.0","id":ID,"result":{"content":[', "not valid JSON-RPC"),
         ('{"result":[oops],"jsonrpc":"2.0","id":ID}', "not valid JSON-RPC"),
-        ('{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text"}]}}', "not valid MCP"),
+        ('{"jsonrpc":"2.0","id":ID,"result":{"answer":42}}', "not valid MCP"),
         (
             '{"jsonrpc":"2.0","id":ID,"error":{"code":-32000,"message":"No luck","data":"disk full"}}',
             "No luck disk full",

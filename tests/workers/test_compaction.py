@@ -6,7 +6,7 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from retinue_protocol.conversation import Call, Prompt, Reply, ToolResult, Usage
+from retinue_protocol.conversation import Call, Native, Prompt, Reply, ToolResult, Usage
 from retinue_protocol.endpoint import Endpoint
 from retinue_workers.compaction import Window, compact
 from retinue_workers.providers import NO_TOOLS, Request
@@ -76,16 +76,17 @@ async def test_one_reply_larger_than_the_window_is_summarised_too(world, model):
 
 
 class Summariser:
-    def __init__(self, text):
-        self.text = text
+    def __init__(self, text, stop):
+        self.reply = Reply(text=text, stop=stop)
 
     async def complete(self, request, show):
         assert len(request.history[0].text) < WINDOW * 3
-        return Reply(text=self.text), Usage(requests=1)
+        return self.reply, Usage(requests=1)
 
 
-def compacted(history, summary="notes"):
-    return anyio.run(compact, Request(ENDPOINT, "system", history, NO_TOOLS), Window(), Summariser(summary), None)[0]
+def compacted(history, summary="notes", stop="done"):
+    request = Request(ENDPOINT, "system", history, NO_TOOLS)
+    return anyio.run(compact, request, Window(), Summariser(summary, stop), None)[0]
 
 
 def turn(number, said, results):
@@ -120,3 +121,16 @@ def test_a_server_that_cuts_the_prompt_is_named_and_an_honest_one_is_not():
     request = Request(ENDPOINT, "system", [Prompt(text="word " * 20_000)], NO_TOOLS)
     assert "context size" in Window().measure(request, Usage(input_tokens=4096))
     assert Window().measure(request, Usage(input_tokens=20_000)) is None
+
+
+def test_reasoning_that_a_server_leaves_unread_is_no_sign_of_a_cut():
+    said = Reply(text="42", native=Native(origin="o", content="thought " * 9000))
+    request = Request(ENDPOINT, "system", [Prompt(text="word " * 1200), said, Prompt(text="why?")], NO_TOOLS)
+    assert Window().measure(request, Usage(input_tokens=1250)) is None
+
+
+def test_a_refusal_to_summarise_does_not_stand_for_the_work():
+    work = [entry for number in range(9) for entry in turn(number, 0, [3000])]
+    summary = compacted([Prompt(text="go"), Reply(text="the code is 7"), *work], "I can't help.", "refused")[1].text
+    assert "the code is 7" in summary
+    assert "can't help" not in summary

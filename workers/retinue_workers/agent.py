@@ -15,12 +15,14 @@ from retinue_workers.line import Line
 from retinue_workers.providers import Encoded, ModelError, Providers, Request, Tools
 
 _ABOUT_IMAGES = re.compile(r"image|multimodal", re.IGNORECASE)
+_ABOUT_ROLES = re.compile(r"(must|should) alternate|successive user|role .user. after role", re.IGNORECASE)
 _ABOUT_REASONING = re.compile(r"signature|thinking.{0,20}block|encrypted.content|'rs_", re.IGNORECASE)
 
 
 class Agent:
     _endpoint: Endpoint
     _tools: Tools
+    _must_alternate: bool
 
     def __init__(self, line: Line, providers: Providers, start: bus.Start) -> None:
         self._line = line
@@ -55,13 +57,16 @@ class Agent:
     async def _next_request(self) -> Request:
         granted, tools = await self._line.next_turn()
         if granted.endpoint:
-            # What was learnt of one model's window says nothing of a fallback's.
-            self._endpoint, self._window = granted.endpoint, Window()
+            # What was learnt of one model says nothing of a fallback.
+            self._endpoint, self._window, self._must_alternate = granted.endpoint, Window(), False
         if granted.endpoint or tools is not self._tools:
             self._tools, self._encoded = tools, Encoded()
         self._history += granted.prompts
         system = f"{self._system}\n\n{tools.instructions}" if tools.instructions else self._system
-        return Request(self._endpoint, system, self._history, tools, self._encoded, is_compacted(self._history))
+        history = self._history
+        return Request(
+            self._endpoint, system, history, tools, self._encoded, is_compacted(history), self._must_alternate
+        )
 
     async def _query(self, request: Request) -> Reply:
         reply, usage = await self._providers.complete(request, self._line.show)
@@ -79,10 +84,18 @@ class Agent:
         kind = error.kind
         if kind == "overflow":
             self._window.overflowed(request)
-        elif kind in ("rejected", "transient") and (mended := _mended(self._history, str(error))) != self._history:
-            self._replace_history(mended)
+        elif kind in ("rejected", "transient") and self._mend(str(error)):
             kind = "transient"
         self._line.tell(bus.TurnFailed, kind=kind, message=str(error), retry_after=error.retry_after)
+
+    def _mend(self, complaint: str) -> bool:
+        """Returns whether the next request will differ."""
+        mended = _mended(self._history, complaint), self._must_alternate or bool(_ABOUT_ROLES.search(complaint))
+        if mended == (self._history, self._must_alternate):
+            return False
+        history, self._must_alternate = mended
+        self._replace_history(history)
+        return True
 
     def _replace_history(self, history: list[Entry]) -> None:
         self._history, self._encoded = history, Encoded()

@@ -35,6 +35,11 @@ def _fixed_size(request: Request) -> int:
     return len(request.system) + request.tools.size
 
 
+def _plain_size(request: Request) -> int:
+    """Without reasoning and images: a server may leave the one unread, and count few tokens for the other."""
+    return _fixed_size(request) + sum(len(_line(entry)) for entry in request.history)
+
+
 class Window:
     """Judges how full the context is. It counts characters, at the rate per token that the provider last showed."""
 
@@ -73,7 +78,7 @@ class Window:
         rate = used / usage.input_tokens
         self._chars_per_token = min(max(rate, 1.0), 6.0)
         # Servers cut a prompt down to their context size, and none has a context under 1,000 tokens.
-        if rate > 10 and usage.input_tokens > 1000:
+        if rate > 10 and usage.input_tokens > 1000 and _plain_size(request) > 10 * usage.input_tokens:
             return (
                 f"{request.endpoint.model} read far fewer tokens than it was sent, so its server "
                 "probably cut the prompt. Raise the server's context size (OLLAMA_CONTEXT_LENGTH for Ollama), "
@@ -107,8 +112,9 @@ async def compact(
         summary, usage = await providers.complete(
             Request(request.endpoint, _SUMMARISE, [Prompt(text=record)], NO_TOOLS), show
         )
-        # The request has been paid for, so an empty summary is not worth another: the record's ends stand in.
-        head.append(Prompt(text=_SUMMARY_HEAD + _clip(summary.text.strip() or record, kept // 2)))
+        # The request has been paid for, so an empty or refused summary is not worth another: the record stands in.
+        notes = "" if summary.stop == "refused" else summary.text.strip()
+        head.append(Prompt(text=_SUMMARY_HEAD + _clip(notes or record, kept // 2)))
         head += _latest_prompts(middle, kept * 3 // 4)
     window.compacted()
     return head + _fit(history[cut:], kept), usage
@@ -156,12 +162,13 @@ def _fit(turns: Sequence[Entry], room: int) -> list[Entry]:
     ]
 
 
+def _line(entry: Entry) -> str:
+    calls = entry.calls if isinstance(entry, Reply) else ()
+    return f"{entry.role}: {entry.text}" + "".join(f"\ncall {call.name} {call.arguments}" for call in calls)
+
+
 def _record(entries: Sequence[Entry], room: int) -> str:
-    lines = [
-        f"{entry.role}: {entry.text}"
-        + "".join(f"\ncall {call.name} {call.arguments}" for call in (entry.calls if isinstance(entry, Reply) else ()))
-        for entry in entries
-    ]
+    lines = [_line(entry) for entry in entries]
     if len(whole := "\n\n".join(lines)) <= room:
         return whole
     # The first two hold the goal and any earlier summary, which stands for many turns.

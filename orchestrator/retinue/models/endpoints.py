@@ -1,5 +1,6 @@
 """Resolves URL, key and model as one unit, so that a key never follows to another origin."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ _API_OF_PATH: dict[str, Api] = {
     "/responses": "responses",
     "/messages": "anthropic_messages",
 }
+# Narrower than for headers: `prompt_cache_key` and `eos_token` hold ordinary words, which must not be hidden.
+_SECRET_FIELD = re.compile(r"api.?key|secret|password|authorization|(access|auth|session).?token", re.IGNORECASE)
 _NO_MODEL = """no model is set up. The shortest way is a vendor's key and -m:
   export ANTHROPIC_API_KEY=...   # or OPENAI_, OPENROUTER_, GEMINI_ or DEEPSEEK_API_KEY
   retinue -m claude-sonnet-5 -z "Say hello"
@@ -68,7 +71,7 @@ def _endpoint(config: ModelConfig, place: Place, setup: Setup) -> Endpoint:
         base_url=root,
         api_key=key,
         headers=headers,
-        extra_body=_expanded(config.extra_body, setup),
+        extra_body=_extra_body(config, setup),
         max_tokens=config.max_tokens,
         # The setting for all agents is left out for servers that may not know the field.
         reasoning_effort=config.reasoning_effort
@@ -127,9 +130,24 @@ def _key(config: ModelConfig, place: Place, setup: Setup) -> str:
     raise ConfigError(f"{names[0]} is for the address in {place.preset.url_variable}; give this model an api_key")
 
 
-def _expanded(value: Any, setup: Setup) -> Any:
+def _extra_body(config: ModelConfig, setup: Setup) -> Any:
+    given = config.extra_body
+    if own := next((key for key in ("messages", "input") if key in given), None):
+        raise ConfigError(f"extra_body can't set `{own}`, which holds the conversation; take it out")
+    if given.get("stream", True) is not True:
+        raise ConfigError("extra_body can't change `stream`, since every reply is read as a stream; take it out")
+    if not isinstance(given.get("tools"), list | None):
+        raise ConfigError("`tools` in extra_body has to be a list, like [{type: web_search}]")
+    return _expanded("", given, setup)
+
+
+def _expanded(name: str, value: Any, setup: Setup) -> Any:
     if isinstance(value, dict):
-        return {key: _expanded(item, setup) for key, item in value.items()}
+        return {key: _expanded(str(key), item, setup) for key, item in value.items()}
     if isinstance(value, list):
-        return [_expanded(item, setup) for item in value]
-    return setup.variables.expand(value) if isinstance(value, str) else value
+        return [_expanded(name, item, setup) for item in value]
+    if isinstance(value, str):
+        value = setup.variables.expand(value)
+        if _SECRET_FIELD.search(name):  # a server that refuses a request may quote it
+            setup.variables.note_secret(value)
+    return value

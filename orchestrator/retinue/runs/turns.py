@@ -36,6 +36,7 @@ class Turns:
     def model(self) -> Model:
         while len(self._chain) > 1 and self._chain[0] in self._run.routes.down:
             del self._chain[0]
+            self._failures = self._overflows = 0
         return self._chain[0]
 
     async def take(self, attempt: Attempt) -> Reply | None:
@@ -120,6 +121,8 @@ class Turns:
     async def _recover(self, model: Model, failure: bus.TurnFailed) -> None:
         message = self._run.services.setup.variables.hide_all(failure.message)
         self._task.emit(events.TurnFailed(model=model.endpoint.model, kind=failure.kind, message=message))
+        if model is not self.model:
+            return  # another task has given it up meanwhile, and this failure is not the fallback's
         match failure.kind:
             case "throttled" if _is_too_long(failure):
                 message += f"; it asks for a wait of {failure.retry_after:.0f} s"

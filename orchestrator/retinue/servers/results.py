@@ -14,22 +14,38 @@ from retinue_protocol.conversation import Image
 _IMAGE_TYPES = {"iVBORw0K": "image/png", "/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 _MAX_IMAGE_CHARS = 5 * 2**20
 _MAX_IMAGES = 8
-_KINDS = ("text", "image", "audio", "resource", "resource_link")
+_NO_ERROR = (None, False, "false")
 
 Block = types.ContentBlock | types.TextResourceContents | types.BlobResourceContents
 
 
 def repair_content(result: dict[str, Any]) -> None:
-    """A block of a kind that the SDK does not know would cost the whole result, after the tool has done its work."""
-    if "structuredContent" in result or "isError" in result:
-        result.setdefault("content", [])
-    if isinstance(blocks := result.get("content"), list):
-        result["content"] = [
-            block if isinstance(block, dict) and block.get("type") in _KINDS else _as_text(block) for block in blocks
-        ]
+    """The SDK would refuse the whole result for one flaw, after the tool has done its work."""
+    if result and result.keys().isdisjoint(("content", "structuredContent", "isError")):
+        return
+    # Go writes an empty list as null.
+    blocks = [] if (given := result.get("content")) is None else given if isinstance(given, list) else [given]
+    result.update(content=[_repaired(block) for block in blocks], isError=result.get("isError") not in _NO_ERROR)
+    # Only the stateless revision, whose results state their type, allows anything but an object here.
+    if "resultType" not in result and not isinstance(structured := result.get("structuredContent"), dict | None):
+        result["structuredContent"] = {"result": structured}
 
 
-def _as_text(block: object) -> dict[str, str]:
+def _repaired(block: Any) -> dict[str, Any]:
+    """Only the fields that are used. What can't be read as its kind is shown as JSON."""
+    match block:
+        case {"type": "text", "text": text}:
+            block = text
+        case {"type": "image" | "audio" as kind, "data": str(data)}:
+            return {"type": kind, "data": data, "mimeType": str(block.get("mimeType") or f"{kind}/unknown")}
+        case {"type": "resource_link", "uri": str(uri)}:
+            return {
+                "type": "resource_link",
+                "uri": uri,
+                "name": str(block.get("description") or block.get("name") or uri),
+            }
+        case {"type": "resource", "resource": {"uri": str(), "text": str()} | {"uri": str(), "blob": str()} as held}:
+            return {"type": "resource", "resource": held}
     return {"type": "text", "text": block if isinstance(block, str) else to_json(block).decode()}
 
 
@@ -39,6 +55,8 @@ def to_output(blocks: Iterable[Block], structured: Any = None, *, is_error: bool
     attachments: list[tuple[str, str]] = []
 
     def binary(label: str, media_type: str | None, data: str) -> None:
+        # Providers take bare base64: no data URL, and no line breaks.
+        data = "".join(data.rpartition(",")[2].split())
         found = next((kind for start, kind in _IMAGE_TYPES.items() if data.startswith(start)), None)
         is_image = found and (media_type or "").startswith("image/")
         if found and is_image and len(data) <= _MAX_IMAGE_CHARS and len(images) < _MAX_IMAGES:

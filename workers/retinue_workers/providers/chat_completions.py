@@ -7,9 +7,17 @@ from pydantic_core import from_json, to_json
 from retinue_protocol.conversation import Image, Prompt, Reply, StopReason, Usage
 from retinue_protocol.messages import ToolSchema
 from retinue_workers.providers import failures
+from retinue_workers.providers.alternation import NOTHING, alternating
 from retinue_workers.providers.wire import Exchange, Json, Request, data_url
 
-_STOPS: dict[str, StopReason] = {"length": "cut_off", "content_filter": "refused"}
+# Servers have their own words for a reply that is not whole. Any other word means that it is.
+_STOPS: dict[str, StopReason] = {
+    **dict.fromkeys(("length", "model_length", "max_tokens", "model_context_window_exceeded"), "cut_off"),
+    **dict.fromkeys(("content_filter", "sensitive"), "refused"),
+}
+_BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
+# From version 3, Gemini refuses calls that another model made unless they are marked like this.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 _REASONING_TEXTS = ("reasoning_content", "reasoning")
 
 
@@ -31,8 +39,7 @@ class ChatCompletions(Exchange):
         self._details: list[Json] = []
         self._drafts: list[_Draft] = []
         self._by_index: dict[int | None, _Draft] = {}
-        self._finish = ""
-        self._refused = False
+        self._stop: StopReason = "done"
         self._usage: Json = {}
 
     @property
@@ -71,13 +78,16 @@ class ChatCompletions(Exchange):
             messages += _showing(images)
             images = []
             messages.append(_user(entry) if entry.role == "user" else self._assistant(entry))
-        return messages + _showing(images)
+        messages += _showing(images)
+        return alternating(messages) if self.request.must_alternate else messages
 
     def _assistant(self, reply: Reply) -> Json:
         kept = self.kept(reply) or {}
-        message = {"role": "assistant", "content": reply.text, **kept.get("message", {})}
+        message = {"role": "assistant", "content": reply.text or NOTHING, **kept.get("message", {})}
         if reply.calls:
             extras = kept.get("calls", {})
+            if not extras and self.endpoint.provider == "gemini" and not self.endpoint.model.startswith("gemini-2"):
+                extras = {reply.calls[0].id: _UNSIGNED}
             message["content"] = reply.text or None
             message["tool_calls"] = [
                 {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
@@ -94,9 +104,9 @@ class ChatCompletions(Exchange):
             return "" if self.complete else None
         choice = event["choices"][0]
         if finish := choice.get("finish_reason"):
-            if finish in ("error", "insufficient_system_resource"):
+            if finish in _BROKEN_OFF:
                 raise failures.from_event(choice.get("error") or finish)
-            self._finish, self.complete = finish, True
+            self._stop, self.complete = _STOPS.get(finish.partition(":")[0].lower(), self._stop), True
         delta = choice.get("delta") or {}
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
@@ -105,8 +115,11 @@ class ChatCompletions(Exchange):
                 self._reasoning.setdefault(name, []).append(delta[name])
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
-        self._refused |= bool(delta.get("refusal"))
-        text: str = delta.get("content") or delta.get("refusal") or ""
+        if delta.get("refusal"):
+            self._stop = "refused"
+        text: str | list[Json] = delta.get("content") or delta.get("refusal") or ""
+        if isinstance(text, list):  # Mistral's reasoning models send their thinking as parts of the content
+            text = "".join(part["text"] for part in text if part["type"] == "text")
         self._text.append(text)
         return text if self.complete or any(value for key, value in delta.items() if key != "role") else None
 
@@ -137,7 +150,7 @@ class ChatCompletions(Exchange):
             self._details.append(detail)
 
     def result(self) -> tuple[Reply, Usage]:
-        stop: StopReason = "refused" if self._refused else _STOPS.get(self._finish, "done")
+        stop = self._stop
         calls = [self.call(d.id, d.name, "".join(d.arguments), stop) for d in self._drafts]
         message: Json = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
         if self._details:

@@ -22,6 +22,7 @@ _UNSAFE_IN_NAME = re.compile(r"[^\w-]", re.ASCII)
 _ID_LETTERS = string.ascii_letters + string.digits
 # The vendors' ids are long and random. A shorter one may be a counter that starts again.
 _SHORTEST_RANDOM_ID = 20
+_NEED_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
 class Tools:
@@ -59,6 +60,8 @@ class Request(NamedTuple):
     encoded: Encoded | None = None
     is_compacted: bool = False
     """Earlier calls have left the history, so it no longer shows every id that the task has used."""
+    must_alternate: bool = False
+    """The server has said that the user and the assistant have to take turns."""
 
 
 class Exchange(ABC):
@@ -103,8 +106,12 @@ class Exchange(ABC):
     def body(self) -> bytes:
         # A null in `extra_body` takes out a field that a gateway rejects.
         fields = {key: value for key, value in (self.fields() | self.endpoint.extra_body).items() if value is not None}
-        tools, history, known = self.request.tools, self.request.history, self.request.encoded or Encoded()
-        head = b'{"tools":%b,' % tools.encoded(self.tool) if tools.schemas else b"{"
+        history, known = self.request.history, self.request.encoded or Encoded()
+        tools = self._tools()
+        # A task may have no tools, and a request for a summary never has.
+        for key in ("tools",) if tools else ("tools", *_NEED_TOOLS):
+            fields.pop(key, None)
+        head = b'{"tools":%b,' % tools if tools else b"{"
         head += to_json(fields | {self.history_key: []})[1:-2]
         # What follows the last reply with calls can still grow.
         settled = next((at for at in range(len(history) - 1, known.entries, -1) if _has_calls(history[at])), 0)
@@ -113,6 +120,13 @@ class Exchange(ABC):
         body = b"".join([head, known.json, new, to_json(self.messages(known.entries, len(history)))[1:], b"}"])
         known.json = memoryview(body)[len(head) :][: len(known.json) + len(new)]
         return body
+
+    def _tools(self) -> bytes:
+        """Those in `extra_body`, such as a provider's own search, come after the task's."""
+        ours = self.request.tools.encoded(self.tool) if self.request.tools.schemas else b""
+        if not (more := self.endpoint.extra_body.get("tools", [])):
+            return b"" if more is None else ours
+        return b"%b,%b" % (ours[:-1], to_json(more)[1:]) if ours else to_json(more)
 
     def keep(self, content: object) -> Native:
         return Native(origin=self._origin, content=to_json(content).decode())
