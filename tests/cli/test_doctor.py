@@ -35,3 +35,8 @@ def test_every_fault_is_named_in_one_go(world, model):
 
 def test_offline_calls_no_model(world, model):
     assert (world.cli("doctor", "--offline").returncode, model.requests) == (0, [])
+
+
+def test_keys_that_have_no_effect_are_named(world):
+    world.config |= {"git": {"command": "uvx"}, "agent": {"max_turns": 5, "verbose": True}}
+    assert "keys that have no effect: git, agent.verbose\n" in world.cli("doctor", "--offline").stdout

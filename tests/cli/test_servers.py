@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 import yaml
 
@@ -29,6 +31,7 @@ NPX = {"command": "npx", "args": ["-y", "thing", "--", "--env", "x"], "env": {"A
         ("it --env A=b -- npx -y thing -- --env x", NPX),
         ("--env A=b --connect-timeout 5 it -- npx -y thing -- --env x", NPX | {"connect_timeout": 5}),
         ("it --env A=b --command npx --args -y thing -- --env x", NPX),
+        ("--transport stdio it -e A=b -- npx -y thing -- --env x", NPX),
         ("it --auth oauth https://example.com/mcp", {"url": "https://example.com/mcp", "auth": "oauth"}),
     ],
 )
@@ -67,7 +70,10 @@ def test_the_list_starts_nothing_and_shows_no_secret(world):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("add a", "give a `command` to start or a `url`"),
+        ("add a", "give its command after --"),
+        ("add a npx --token=sesame thing", "put -- before its command"),
+        ("add a --env KEY=sesame npx thing", "give its command after --"),
+        ("add a 'uvx thing'", "separate words"),
         ("add a,b -- x", "can't hold any of"),
         ("add a --url example.com/sesame", "has to start with http"),
         ("add a --url https://example.com --header sesame", "NAME:VALUE"),
@@ -78,7 +84,7 @@ def test_the_list_starts_nothing_and_shows_no_secret(world):
 )
 def test_a_mistake_is_named_and_changes_nothing(world, words, cause):
     configure(world, "git", command="true")
-    done = world.cli("mcp", *words.split())
+    done = world.cli("mcp", *shlex.split(words))
     assert (done.returncode, cause in done.stderr, "sesame" in done.stderr) == (2, True, False), done.stderr
     assert yaml.safe_load((world.home / "config.yaml").read_text()) == world.config
 

@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from retinue.config.loading import load, parse
 
 
@@ -26,3 +28,18 @@ def test_import_finds_a_program_by_name_prints_no_secret_and_writes_nothing_in_a
     assert not path.exists()
     assert "sesame" not in world.cli("import", "cursor").stdout
     assert (load(path).config.mcp_servers["db"].env, path.stat().st_mode & 0o777) == ({"KEY": "sesame"}, 0o600)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--provider antropic -m x", "did you mean 'anthropic'?"),
+        ("-m x --base-url localhost:11434", "not an http:// or https:// URL"),
+        ("-m sonnet", "can't tell who serves"),
+    ],
+)
+def test_init_writes_no_model_that_leads_nowhere_but_needs_no_key(world, words, cause):
+    world.config = None
+    done = world.cli("init", *words.split())
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+    assert world.cli("init", "--provider", "claude", "-m", "claude-sonnet-5").returncode == 0

@@ -141,3 +141,17 @@ def test_a_flood_is_bounded_and_named(roster):
     found = roster(flood | {f"{PROJECT}/a.md": file("description: " + "x" * 5000)})
     assert len(found.agents["a"].description) == 2000 and "is cut" in found.notes["a"][0]
     assert ["over the limit of 1,000 files" in fault for fault in found.faults] == [True]
+
+
+@pytest.mark.parametrize(
+    ("hooks", "blocked"),
+    [
+        ("{PreToolUse: [{matcher: Bash}]}", ("terminal", "process_manage", "execute_code")),
+        ("{PreToolUse: [{matcher: Edit|Write}, {matcher: mcp__db__.*}]}", ("patch", "write_file", "mcp__db__*")),
+        ("{PreToolUse: [{hooks: []}]}", ("*",)),
+        ("{PreToolUse: [{matcher: '^(Ba+)+sh$'}]}", ("*",)),
+        ("{PostToolUse: [{matcher: Bash}]}", ()),
+    ],
+)
+def test_what_a_hook_would_guard_is_blocked(roster, hooks, blocked):
+    assert roster({f"{CLAUDE}/a.md": file(f"hooks: {hooks}")}).agents["a"].blocked_tools == blocked

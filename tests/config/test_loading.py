@@ -80,8 +80,15 @@ def test_a_hermes_config_loads_as_it_is(read, saved):
         ("approvals:\n\xa0\xa0deny: [x]", ":2: a no-break space"),
         ("approvals:\n  deny:\n    -\xa0rm *", ":3: a no-break space"),
         ("model:\n  default:\xa0m\n  provider: p", ":2: a no-break space"),
+        ("budget:\nmax_cost: 5", ":2: max_cost: it has no effect here; it goes under `budget`"),
+        ("terminal:\n  deny: [rm *]", ":2: terminal.deny: .* under `approvals`"),
+        ("agent:\n  max_turns: 5\n  approvals: {deny: [x]}", ":3: agent.approvals: .* at the top level"),
+        ("mcp_servers:\n  a:\n    command: x\n    tools:\n    exclude: [y]", ":5: .* under a server's `tools`"),
+        ("mcp_servers:\n  a: {command: x, tools: {blocked: [y]}}", ":2: .* the keys here are: include, exclude"),
+        ("budget: {dollars: 5}", ":1: budget.dollars: unknown key; the keys here are: .*max_cost"),
+        ("approvals:\n  denied: [terminal]", ":2: approvals.denied: .* allow, ask, deny"),
     ],
-    ids=range(19),
+    ids=range(26),
 )
 def test_a_bad_config_gets_the_file_the_line_and_the_cause(read, text, message):
     with pytest.raises(ConfigError, match=message):
@@ -127,3 +134,14 @@ def test_the_command_exits_2_and_calls_no_model(world, model):
     done = world.cli("-z", "hi")
     assert (done.returncode, done.stdout, model.requests) == (2, "", [])
     assert "config.yaml:1: delegaton: unknown key; did you mean 'delegation'?" in done.stderr
+
+
+def test_a_turn_limit_at_the_root_holds_unless_the_agent_has_its_own(read):
+    assert read("max_turns: 7").config.agent.max_turns == 7
+    assert read("max_turns: 7\nagent: {max_turns: 9}").config.agent.max_turns == 9
+
+
+def test_another_hosts_file_as_the_config_points_to_import(tmp_path):
+    (tmp_path / "mcp.json").write_text('{"mcpServers": {"git": {"command": "uvx"}}}')
+    with pytest.raises(ConfigError, match="retinue import"):
+        load(tmp_path / "mcp.json", home=tmp_path)

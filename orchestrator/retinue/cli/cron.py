@@ -1,9 +1,11 @@
 """`retinue cron`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from pydantic_core import to_json
 
+from retinue import UsageError
 from retinue.cli import exits
 from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import orchestrator_for
@@ -37,5 +39,9 @@ async def run(arguments: Namespace) -> int:
     """Nobody is asked anything, even at a terminal: a trial should go as the scheduled run will."""
     watcher = Watcher(arguments)
     async with orchestrator_for(arguments) as orchestrator:
+        job = orchestrator.config.cron.get(arguments.name)
+        # System cron starts there, and the job's tools could then change any of the user's files.
+        if job and not job.workdir and Path.cwd() == Path.home().resolve():
+            raise UsageError(f"the job would work in your home folder; set cron.{arguments.name}.workdir")
         with saying_how_to_resume(watcher, arguments):
             return await watcher.see_out(await Job(orchestrator, arguments.name).start())

@@ -17,6 +17,8 @@ async def doctor(arguments: Namespace) -> int:
     file = ConfigFile(arguments.config)
     async with orchestrator_for(arguments) as orchestrator:
         findings: list[Finding] = [("ok", "config", f"{file.path}{'' if file.path.exists() else ' (not there yet)'}")]
+        if unused := file.unused_keys():
+            findings.append(("note", "config", f"keys that have no effect: {', '.join(unused)}"))
         findings += await anyio.gather(
             _model(orchestrator, offline=arguments.offline),
             _workers(orchestrator),

@@ -39,16 +39,27 @@ _EXITS = "exit codes: 0 completed, 1 failed, 2 usage or config error, 3 answered
 
 def parse(words: list[str]) -> Namespace:
     main = _main_parser()
+    if words[:1] in (["help"], ["version"]):
+        words = [*words[1:], f"--{words[0]}"]
     at = _command_at(words, main)
     if at is not None:
         return _parse_command(words[at], words[:at] + words[at + 1 :])
     arguments = main.parse_intermixed_args(words)
     if arguments.oneshot is None:
         if arguments.words:
-            main.error(f"'{arguments.words[0]}' is not a command; to run it as a prompt, add -z")
+            main.error(_not_a_command(arguments.words[0]))
         main.print_help()
         main.exit(2)
     return arguments
+
+
+def _not_a_command(word: str) -> str:
+    from difflib import get_close_matches
+
+    # `run` is near `runs`, but whoever types it has a prompt.
+    close = [] if word == "run" else get_close_matches(word, _COMMANDS, n=1, cutoff=0.7)
+    hint = f"did you mean '{close[0]}'?" if close else 'for a prompt, add -z, as in: retinue -z "PROMPT"'
+    return f"'{word}' is not a command; {hint}"
 
 
 def _command_at(words: list[str], main: ArgumentParser) -> int | None:
@@ -77,7 +88,7 @@ def _main_parser() -> ArgumentParser:
     parser.usage = "retinue -z PROMPT [options]\n       retinue COMMAND [options]"
     commands = "".join(f"  {name:9}{description}\n" for name, (_, description) in _COMMANDS.items())
     parser.epilog = f"commands:\n{commands}\n{parser.epilog}\n\n{_EXITS}"
-    parser.add_argument("--version", action="version", version=f"retinue {__version__}")
+    parser.add_argument("-V", "--version", action="version", version=f"retinue {__version__}")
     parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
     for add in (options.add_oneshot, options.add_run, options.add_output, options.add_url):
         add(parser)

@@ -16,6 +16,13 @@ def add(arguments: Namespace) -> int:
     line = [*([arguments.program] if arguments.program else []), *arguments.line, *arguments.args]
     if len(line) == 1 and line[0].startswith(("http://", "https://")) and not arguments.url:
         arguments.url = line.pop()
+    if not line and not arguments.url:
+        raise UsageError("give its command after --, as in `retinue mcp add git -- uvx mcp-server-git`, or a --url")
+    # A path may hold spaces, so only a bare name shows that a whole line was put in quotes.
+    if line and re.match(r"[\w.-]+\s+\S", line[0]) and not _is_a_file_here(line[0]):
+        raise UsageError("give the command and its arguments as separate words, with no quotes round them all")
+    if arguments.transport == "stdio" and line:
+        arguments.transport = None
     if not re.fullmatch(r"[^\s,*?\[]([^,*?\[]*[^\s,*?\[])?", arguments.name):
         raise UsageError("a server's name can't hold any of , * ? [ or start or end with a space")
     if arguments.url and not arguments.url.startswith(("http://", "https://", "${")):

@@ -32,7 +32,7 @@ def init(arguments: Namespace) -> int:
     model = {key: value for key, value in chosen.items() if value}
     is_new = not file.path.exists()
     if model:
-        file.add(("model",), model)
+        file.add_model(model)
     elif not is_new:
         raise UsageError(f"{file.path} is already there, and is left as it is")
     if is_new:

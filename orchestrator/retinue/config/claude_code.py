@@ -48,11 +48,28 @@ def translate(front: dict[str, Any], notes: list[str]) -> dict[str, Any]:
     given.pop("color", None)
     if (model := str(given.get("model")).lower()) in ("inherit", *SHORT_MODEL_NAMES):
         given["model"] = None if model == "inherit" else model
-    if given.get("permissionMode") == "plan" and isinstance(blocked := given.get("blocked_tools") or [], list):
+    if guarded := _guarded(given.get("hooks")):
+        notes.append(f"no hook runs, so what a PreToolUse hook guards is blocked: {', '.join(guarded)[:200]}")
+    if given.get("permissionMode") == "plan":
         del given["permissionMode"]
-        given["blocked_tools"] = [*blocked, *_CHANGE_THINGS]
+        guarded += _CHANGE_THINGS
         notes.append("`permissionMode: plan` blocks edits and commands, but no server's tools")
+    if guarded and isinstance(blocked := given.get("blocked_tools") or [], list):
+        given["blocked_tools"] = [*blocked, *guarded]
     return given
+
+
+def _guarded(hooks: Any) -> list[str]:
+    """A matcher is a regular expression, perhaps a stranger's, so it is not run. One that is unclear guards all."""
+    entries = hooks.get("PreToolUse") or [] if isinstance(hooks, dict) else []
+    guarded: list[str] = []
+    for entry in entries if isinstance(entries, list) else [entries]:
+        matcher = entry.get("matcher") if isinstance(entry, dict) else None
+        for name in str(matcher or "*").replace(".*", "*").split("|"):
+            is_plain = re.fullmatch(r"[\w-]+|mcp__[\w*-]+", name := name.strip())
+            guarded += _tools(name, [], to_block=True) if is_plain else ["*"]
+    # Code can run any command.
+    return list(dict.fromkeys([*guarded, "execute_code"] if "terminal" in guarded else guarded))
 
 
 def _entries(value: Any) -> list[str] | None:

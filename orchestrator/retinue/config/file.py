@@ -11,7 +11,12 @@ from typing import Any
 
 from retinue.config import editing, loading
 from retinue.config.document import Document
+from retinue.config.keys import unused_keys
+from retinue.config.schema import Config
+from retinue.config.variables import Variables
 from retinue.errors import ConfigError, UsageError, suggestion
+from retinue.models.layers import merge
+from retinue.models.places import locate
 
 _MAY_HOLD_A_SECRET = ("'env'", "'args'", "url'", "headers'", "key'", "secret'")
 # What follows one of these is the name of the real program.
@@ -55,6 +60,15 @@ class ConfigFile:
         self._change(editing.add_entry(self._text, path, value), path, present=True)
         self._private |= any(word in repr(value) for word in _MAY_HOLD_A_SECRET)
 
+    def add_model(self, settings: dict[str, str]) -> None:
+        """Refuses one that leads to no address. Its key may come later."""
+        self.add(("model",), settings)
+        config = loading.parse(self._text.encode(), self.path)
+        variables = Variables(loading.read_dotenv(self.path.with_name(".env")), Path.cwd())
+        setup = loading.Setup(config, variables, self.path.parent, Path.cwd(), self.path)
+        if (merged := merge([config.model], setup)).get("provider") != "scripted":
+            locate(merged, setup)
+
     def remove_server(self, name: str) -> None:
         servers = self.data.get("mcp_servers")
         known = list(servers) if isinstance(servers, dict) else []
@@ -78,6 +92,9 @@ class ConfigFile:
             (key, server.enabled, _address(server.url, server.command, server.args))
             for key, server in config.mcp_servers.items()
         ]
+
+    def unused_keys(self) -> list[str]:
+        return list(unused_keys(loading.parse(self._text.encode(), self.path), Config.reshape(self.data)))
 
     def save(self) -> None:
         with _writing(self.path):

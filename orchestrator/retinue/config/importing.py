@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,9 @@ from retinue.config.document import Document
 from retinue.config.file import ConfigFile
 from retinue.config.hermes_jobs import read_jobs
 from retinue.config.hosts import PLACES, HostFile
+from retinue.config.keys import unused_keys, used_part
 from retinue.config.schema import Config
-from retinue.config.section import Section, split_names
+from retinue.config.section import split_names
 from retinue.errors import ConfigError, UsageError
 from retinue.models.presets import PRESETS
 from retinue.toolsets import names
@@ -55,9 +55,9 @@ def _find(source: str) -> Path:
 def _from_hermes(path: Path, target: ConfigFile, report: Imported) -> None:
     source = loading.read(path)
     config, data = loading.parse(source, path), Config.reshape(Document(source, path).data or {})
-    if unused := list(_unused(config, {key: value for key, value in data.items() if key != "timezone"})):
+    if unused := list(unused_keys(config, {key: value for key, value in data.items() if key != "timezone"})):
         report.left.append(f"keys that Retinue does not use: {', '.join(unused)}")
-    kept = _used(config, data)
+    kept = used_part(config, data)
     for platform in kept.get("platform_toolsets") or {}:
         if (profile := getattr(config.platform_toolsets, platform)) is not None:
             kept["platform_toolsets"][platform] = _selection(f"platform_toolsets.{platform}", profile, config, report)
@@ -69,6 +69,8 @@ def _from_hermes(path: Path, target: ConfigFile, report: Imported) -> None:
     for key, server in config.mcp_servers.items():
         if server.tools.include == ():
             report.notes.append(f"{key} offers no tools, as its tools.include is empty; remove that key for all")
+    if (data.get("approvals") or {}).get("mode") in ("manual", "smart"):
+        report.notes.append("commands run unasked, in a sandbox; `approvals: {ask: [terminal]}` asks before each")
     _carry_jobs(path, data.get("timezone"), config, target, report)
     _carry_variables(path, kept, target, report)
     if path.with_name("mcp-tokens").exists():
@@ -118,34 +120,6 @@ def _selection(place: str, chosen: tuple[str, ...], config: Config, report: Impo
         return list(chosen)
     report.notes.append(f"added mcp-* to {place}, since Hermes gave it every server unasked")
     return [*chosen, names.EVERY_SERVER]
-
-
-def _field(section: Section, key: str) -> str | None:
-    name = section.aliases.get(key, key)
-    return name if name in type(section).model_fields else None
-
-
-def _unused(parsed: Any, data: Any, path: str = "") -> Iterator[str]:
-    if isinstance(data, dict) and isinstance(parsed, Section | dict):
-        for key, value in data.items():
-            if isinstance(parsed, dict) and key in parsed:
-                yield from _unused(parsed[key], value, f"{path}{key}.")
-            elif isinstance(parsed, Section) and (name := _field(parsed, key)):
-                yield from _unused(getattr(parsed, name), value, f"{path}{key}.")
-            elif key != "disabled" and value not in (None, "", [], {}):
-                yield path + key
-
-
-def _used(parsed: Any, data: Any) -> Any:
-    if isinstance(data, dict) and isinstance(parsed, Section):
-        data = parsed.reshape(data)
-        fields = {key: name for key in data if (name := _field(parsed, key)) and data[key] != ""}
-        return {key: _used(getattr(parsed, name), data[key]) for key, name in fields.items()}
-    if isinstance(data, dict) and isinstance(parsed, dict):
-        return {key: _used(parsed[key], value) for key, value in data.items() if key in parsed}
-    # The document holds every scalar as text. Write numbers and switches as what they are.
-    is_typed = isinstance(parsed, bool | int | float)
-    return (int(parsed) if isinstance(parsed, float) and parsed.is_integer() else parsed) if is_typed else data
 
 
 def _from_json(path: Path, target: ConfigFile, report: Imported) -> None:

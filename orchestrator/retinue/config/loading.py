@@ -69,6 +69,8 @@ def read(path: Path, *, missing_ok: bool = False) -> bytes:
 
 def parse(source: bytes, path: Path) -> Config:
     document = Document(source, path)
+    if path.suffix == ".json" and isinstance(document.data, dict) and "mcpServers" in document.data:
+        raise ConfigError(f"{path} is another MCP host's file; bring its servers over with `retinue import FILE`")
     return validate(document.data or {}, document.place)
 
 

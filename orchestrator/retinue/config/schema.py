@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from retinue.config.model import ModelConfig
-from retinue.config.section import NO_LIMIT, WITHOUT_NULLS, Names, Section
+from retinue.config.section import NO_LIMIT, WITHOUT_NULLS, KeyFault, Names, Section
 from retinue.config.server import ServerConfig
 from retinue.config.service import CronConfig, ServeConfig
 
@@ -72,6 +72,8 @@ class NamedAgent(ModelConfig):
 class BudgetConfig(Section):
     """For a run and everything under it."""
 
+    is_closed = True
+
     max_requests: Count = 30_000
     max_tasks: Count = 2_000
     max_tokens: Count = None
@@ -125,6 +127,14 @@ class ApprovalsConfig(Section):
     ask: Globs = ()
     deny: Globs = ()
     timeout: Amount = 300
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        # Hermes's other keys here are switches, so another list is a rule under a wrong name.
+        for key, value in data.items() if isinstance(data, Mapping) else ():
+            if isinstance(value, list) and value and key not in cls.model_fields:
+                raise KeyFault(key, "unknown key; the lists here are: allow, ask, deny")
+        return data
 
 
 class WorkersConfig(Section):
@@ -211,6 +221,8 @@ class Config(Section):
         at_root = {key: value for key in ("provider", "base_url", "context_length") if (value := data.pop(key, None))}
         if at_root and isinstance(model := ModelConfig.reshape(data.get("model") or {}), Mapping):
             data["model"] = at_root | {key: value for key, value in model.items() if value not in (None, "")}
+        if (turns := data.pop("max_turns", None)) and isinstance(agent := data.get("agent") or {}, Mapping):
+            data["agent"] = {"max_turns": turns, **agent}
         if older := data.pop("fallback_model", None):
             data["fallback_providers"] = data.get("fallback_providers") or older
         return data

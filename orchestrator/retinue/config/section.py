@@ -6,6 +6,16 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+# A guard or a limit in the wrong place, as after a slip of the indent, must not be passed over.
+_PLACES = {
+    **dict.fromkeys(("approvals", "budget", "mcp_servers"), "at the top level, with no indent"),
+    **dict.fromkeys(("max_cost", "max_requests", "max_seconds", "max_tasks"), "under `budget`"),
+    **dict.fromkeys(("allow", "ask", "deny"), "under `approvals`"),
+    **dict.fromkeys(("include", "exclude"), "under a server's `tools`"),
+    "blocked_tools": "under `delegation` or a named agent",
+    "disabled_toolsets": "under `agent`",
+}
+
 
 class KeyFault(ValueError):
     """A fault in one key of a section, so that the message can point at that key's line."""
@@ -24,6 +34,8 @@ class Section(BaseModel):
     """Hermes's keys that would otherwise be taken for typing mistakes."""
     nullable: ClassVar[tuple[str, ...]] = ()
     """Keys where an empty value has a meaning of its own. Elsewhere it is the same as no key."""
+    is_closed: ClassVar[bool] = False
+    """Hermes has no other keys here, so any unknown one is a mistake."""
 
     @model_validator(mode="before")
     @classmethod
@@ -33,8 +45,14 @@ class Section(BaseModel):
             return data
         ours = [*cls.model_fields, *cls.aliases]
         for key in map(str, data):
-            if key not in ours and key not in cls.passed_over and (meant := _near_miss(key, ours)):
+            if key in ours or key in cls.passed_over:
+                continue
+            if key in _PLACES:
+                raise KeyFault(key, f"it has no effect here; it goes {_PLACES[key]}")
+            if meant := _near_miss(key, ours):
                 raise KeyFault(key, f"unknown key; did you mean '{meant}'?")
+            if cls.is_closed:
+                raise KeyFault(key, f"unknown key; the keys here are: {', '.join(cls.model_fields)}")
         given = {key: value for key, value in data.items() if value not in (None, "") or key in cls.nullable}
         for alias, key in cls.aliases.items():
             if alias in given:

@@ -10,6 +10,8 @@ from retinue.config.section import WITHOUT_NULLS, Names, Section
 
 
 class ServerTools(Section):
+    is_closed = True
+
     include: Names | None = None
     exclude: Names = ()
     resources: bool = True

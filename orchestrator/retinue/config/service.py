@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, tzinfo
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from retinue.config.schedule import next_due, zone_named
 from retinue.config.section import KeyFault, Names, Section
@@ -23,6 +23,7 @@ class ServeConfig(Section):
 
 class Job(Section):
     aliases: ClassVar = {"toolsets": "enabled_toolsets", "workspace": "workdir", "time_zone": "timezone"}
+    is_closed = True  # a `tools:` that was passed over would leave an unwatched job with every tool
 
     schedule: str
     prompt: str
@@ -35,16 +36,6 @@ class Job(Section):
     base_url: str | None = None
     max_turns: PositiveInt | None = None
     strict: bool = False
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _has_no_other_keys(cls, data: Any, validate: Any) -> Any:
-        """A `tools:` that was passed over would leave an unwatched job with every tool."""
-        job = validate(data)
-        for key in data if isinstance(data, Mapping) else ():
-            if key not in cls.model_fields and key not in cls.aliases:
-                raise KeyFault(key, f"unknown key; a job has: {', '.join(cls.model_fields)}")
-        return job
 
     @field_validator("schedule")
     @classmethod

@@ -54,8 +54,10 @@ class _ActionParser(ArgumentParser):
             return super().parse_known_args(args, namespace)
         at = next((index for index, word in enumerate(args) if word in ("--", "--args")), len(args))
         parsed, rest = super().parse_known_args(args[:at], namespace)
-        parsed.line += [*(word for word in rest if not word.startswith("-")), *args[at + 1 :]]
-        return parsed, [word for word in rest if word.startswith("-")]
+        parsed.line = [*parsed.line, *(word for word in rest if not word.startswith("-")), *args[at + 1 :]]
+        if unknown := [word.partition("=")[0] for word in rest if word.startswith("-")]:
+            self.error(f"{unknown[0]} is not one of these options; if it is the server's, put -- before its command")
+        return parsed, []
 
 
 def mcp_parser(description: str) -> ArgumentParser:
@@ -65,13 +67,13 @@ def mcp_parser(description: str) -> ArgumentParser:
     actions = parser.add_subparsers(title="actions", prog="retinue mcp", parser_class=_ActionParser)
     add = action(actions, "add", "servers:add", "add a server to the config").add_argument
     add("name", help="what selections call it")
-    add("line", nargs="*", metavar="-- COMMAND ARG", help="the command to start, after --")
+    add("line", nargs="*", default=[], metavar="-- COMMAND ARG", help="the command to start, after --")
     add("--command", dest="program", help="the command to start")
     add("--args", nargs=argparse.REMAINDER, default=[], help="its arguments; this takes the rest of the line")
-    add("--env", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="its variables")
+    add("-e", "--env", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="its variables")
     add("--url", help="the address of a remote server")
-    add("--header", action="append", default=[], metavar="'NAME: VALUE'", help="a header to send; repeatable")
-    add("--transport", choices=["http", "sse"], help="sse for the old HTTP transport")
+    add("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'", help="a header to send; repeatable")
+    add("--transport", choices=["stdio", "http", "sse"], help="sse for the old HTTP transport")
     add("--auth", choices=["oauth", "header"], help="sign in with OAuth, or send a bearer token from .env")
     add("--connect-timeout", type=float, metavar="SECONDS", help="how long a first turn waits for it")
     action(actions, "remove", "servers:remove", "take a server out of the config", "rm").add_argument("name", help=_KEY)
