@@ -91,14 +91,26 @@ async def test_a_reply_that_anthropic_says_to_discard_is_discarded(vendor):
         (429, "Request too large for gpt-5 on tokens per min", "overflow"),
         (400, "prompt is too long: 9 tokens > 8 maximum", "overflow"),
         (400, "the request exceeds the available context size", "overflow"),
+        (400, "input length and `max_tokens` exceed context limit: 190000 + 16384 > 200000", "overflow"),
+        (400, "The decoder prompt (length 9000) is longer than the maximum model length of 8192", "overflow"),
+        (400, "Your request exceeded model token limit: 131072", "overflow"),
+        (400, "Range of input length should be [1, 30720]", "overflow"),
+        (400, "prompt token count of 130000 exceeds the limit of 128000", "overflow"),
+        (400, "prompt too long", "overflow"),
         (413, "too big", "overflow"),
-        (404, "no such model", "rejected"),
+        (422, "no such field", "rejected"),
         (503, "loading", "transient"),
     ],
 )
 async def test_errors_are_sorted_by_what_would_help(vendor, status, message, kind):
     error = await failure(vendor, CHAT, refusal(status, message))
     assert (error.kind, str(error)) == (kind, f"HTTP {status}: {message}")
+
+
+async def test_a_404_says_what_to_check(vendor):
+    error = await failure(vendor, CHAT, web.Response(status=404, text="404 page not found"))
+    assert error.kind == "rejected"
+    assert str(error).startswith("HTTP 404: 404 page not found; check the model's name, and base_url")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from retinue_protocol.conversation import Call, Native, Prompt, Reply, ToolResult, Usage
+from retinue_protocol.conversation import Call, Image, Native, Prompt, Reply, ToolResult, Usage
 from retinue_protocol.endpoint import Endpoint
 from retinue_workers.compaction import Window, compact
 from retinue_workers.providers import NO_TOOLS, Request
@@ -134,3 +134,12 @@ def test_a_refusal_to_summarise_does_not_stand_for_the_work():
     summary = compacted([Prompt(text="go"), Reply(text="the code is 7"), *work], "I can't help.", "refused")[1].text
     assert "the code is 7" in summary
     assert "can't help" not in summary
+
+
+def test_an_image_that_does_not_fit_leaves_a_mark():
+    images = (Image(media_type="image/png", data="aW1n"),) * 2
+    asking, result = turn(9, 0, [10])
+    work = [entry for number in range(9) for entry in turn(number, 0, [3000])]
+    history = [Prompt(text="go"), Reply(text="hi"), Prompt(text="and these?", images=images), *work, asking]
+    after = compacted([*history, result.model_copy(update={"images": images})])
+    assert [(entry.role, entry.images) for entry in after if "2 images" in entry.text] == [("user", ()), ("tool", ())]

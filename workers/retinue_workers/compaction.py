@@ -1,6 +1,7 @@
 """Keeps a long conversation inside the model's context window."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from retinue_protocol.conversation import Entry, Prompt, Reply, ToolResult, Usage
 from retinue_workers.providers import NO_TOOLS, ModelError, Providers, Request
@@ -14,6 +15,8 @@ _SUMMARISE = (
     "what it was asked, what is done, what it found (with exact names, paths, numbers and result handles), "
     "and what is left. Write only the notes."
 )
+
+_Input = TypeVar("_Input", Prompt, ToolResult)
 
 
 def _size(entry: Entry) -> int:
@@ -127,7 +130,7 @@ def _latest_prompts(entries: Sequence[Entry], room: int) -> list[Entry]:
     for prompt in reversed(prompts):
         if _size(prompt) > room:
             # Half of what is left, so that a long report does not crowd out the request before it.
-            prompt = Prompt(text=_clip(prompt.text, room // 2))
+            prompt = _shortened(prompt, room // 2)
         if (room := room - _size(prompt)) < 0:
             break
         kept.append(prompt)
@@ -154,12 +157,12 @@ def _fit(turns: Sequence[Entry], room: int) -> list[Entry]:
     if sum(map(_size, turns)) <= room:
         return list(turns)
     each = room // len(turns)
-    return [
-        entry.model_copy(update={"text": _clip(entry.text, each), "images": ()})
-        if isinstance(entry, ToolResult) and _size(entry) > each
-        else entry
-        for entry in turns
-    ]
+    return [_shortened(entry, each) if entry.role == "tool" and _size(entry) > each else entry for entry in turns]
+
+
+def _shortened(entry: _Input, room: int) -> _Input:
+    mark = f"\n[{len(entry.images)} images cut to fit the context window]" if entry.images else ""
+    return entry.model_copy(update={"text": _clip(entry.text, room) + mark, "images": ()})
 
 
 def _line(entry: Entry) -> str:

@@ -13,8 +13,9 @@ from pydantic_core import from_json
 from retinue_protocol.messages import FailureKind
 
 _OVERFLOW = re.compile(
-    r"context[ _](length|window|size)|prompt is too long|input is too long|request_too_large"
-    r"|exceeds the maximum number of tokens|maximum prompt length|request too large for",
+    r"context[ _](length|window|size|limit)|(prompt|input) (is )?too long|request_too_large|request too large for"
+    r"|exceeds the maximum number of tokens|maximum (prompt|model) length|model token limit|range of input length"
+    r"|prompt token count of",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|API key not valid|API_KEY_INVALID")
@@ -50,7 +51,8 @@ def from_response(status: int, headers: Mapping[str, str], body: str) -> ModelEr
         detail = "a redirect, which is not followed because the key would go with it; set base_url to the new address"
     wait = _retry_after(headers)
     kind = "throttled" if status == 503 and wait else _kind(status, body)
-    return ModelError(kind, f"HTTP {status}: {_message(detail)}", wait)
+    advice = "; check the model's name, and base_url, which usually ends in /v1" if status in (404, 405) else ""
+    return ModelError(kind, f"HTTP {status}: {_message(detail)}{advice}", wait)
 
 
 def from_event(error: Any) -> ModelError:
