@@ -208,9 +208,9 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         """A hold on a run, if it is going on in this orchestrator."""
         return Handle(run, [None]) if (run := self._services.runs.get(run_id)) else None
 
-    def events(self, run_id: str, *, after: int = 0, text: bool = False) -> AsyncIterator[Event]:
-        """A run's events from the journal. If it is going on here, they go on until it ends."""
-        handle = self.handle(run_id)
+    def events(self, run_id: str, *, after: int = 0, text: bool = False, follow: bool = True) -> AsyncIterator[Event]:
+        """A run's events from the journal. If it is going on here, they go on until it ends, unless `follow` is off."""
+        handle = self.handle(run_id) if follow else None
         return handle.events(after=after, text=text) if handle else self._services.journal.events(run_id, after=after)
 
     async def results(self, run_id: str) -> list[Result]:

@@ -124,7 +124,7 @@ class TurnTaken(AttemptMessage):
     warning: str | None = None
 
 
-FailureKind = Literal["throttled", "transient", "overflow", "denied", "rejected"]
+FailureKind = Literal["throttled", "transient", "mended", "overflow", "denied", "rejected"]
 
 
 class TurnFailed(AttemptMessage):

@@ -109,7 +109,7 @@ class Calls:
         call, output = await self._perform(call, inner=False)
         text = await self._fit(output)
         tool = self._task.view.callable.get(call.name)
-        gist = "" if tool and tool.polls else f".{output.text}" if output.gist is None else output.gist
+        gist = "" if tool and tool.polls else _gist_of(output)
         text += self.repeats.note(call.name, call.arguments, gist, anyio.current_time() - started)
         result = ToolResult(call_id=call.id, text=text, images=output.images, is_error=output.is_error)
         self._record(call, result, output, inner=False)
@@ -193,3 +193,8 @@ class Calls:
     def _send(self, result: ToolResult) -> None:
         if attempt := self._task.placement.attempt:
             attempt.tell(bus.CallAnswered, result=result)
+
+
+def _gist_of(output: Output) -> str:
+    """What has to differ for a result to be news."""
+    return str(hash((output.text, output.images, output.attachments))) if output.gist is None else output.gist

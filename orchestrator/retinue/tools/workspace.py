@@ -37,12 +37,9 @@ def _unmet(tool: Tool, setup: Setup) -> str | None:
         return "ripgrep is not installed; install it so that `rg` is on the PATH"
     if tool.name == "web_search" and not web_of(setup).search_backend:
         named = config.web.search_backend or config.web.backend
-        lacked = (
-            f"the search backend '{named}' is not one of searxng and tavily; "
-            if named not in _VARIABLES and named
-            else ""
-        )
-        return f"{lacked}set {_VARIABLES.get(named or '') or ' or '.join(_VARIABLES.values())} to search the web"
+        if named and named not in _VARIABLES:
+            return f"Retinue lacks the search backend '{named}'; set web.search_backend to searxng or tavily"
+        return f"set {_VARIABLES.get(named or '') or ' or '.join(_VARIABLES.values())} to search the web"
     return None
 
 
