@@ -74,6 +74,7 @@ def test_the_list_starts_nothing_and_shows_no_secret(world):
         ("add a npx --token=sesame thing", "put -- before its command"),
         ("add a --env KEY=sesame npx thing", "give its command after --"),
         ("add a 'uvx thing'", "separate words"),
+        ("add a --transport stdio --url https://example.com", "takes http or sse"),
         ("add a,b -- x", "can't hold any of"),
         ("add a --url example.com/sesame", "has to start with http"),
         ("add a --url https://example.com --header sesame", "NAME:VALUE"),

@@ -21,7 +21,9 @@ def add(arguments: Namespace) -> int:
     # A path may hold spaces, so only a bare name shows that a whole line was put in quotes.
     if line and re.match(r"[\w.-]+\s+\S", line[0]) and not _is_a_file_here(line[0]):
         raise UsageError("give the command and its arguments as separate words, with no quotes round them all")
-    if arguments.transport == "stdio" and line:
+    if arguments.transport == "stdio":
+        if arguments.url:
+            raise UsageError("--transport stdio is for a local command; a --url takes http or sse")
         arguments.transport = None
     if not re.fullmatch(r"[^\s,*?\[]([^,*?\[]*[^\s,*?\[])?", arguments.name):
         raise UsageError("a server's name can't hold any of , * ? [ or start or end with a space")

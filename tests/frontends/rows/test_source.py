@@ -55,7 +55,7 @@ def test_one_column_keeps_its_commas(tmp_path):
 def test_lines_that_may_not_be_rows_are_named(tmp_path, content, warning):
     warnings = []
     prompts(tmp_path, content, "{name}", warn=warnings.append)
-    assert [warning in text for text in warnings] == ([True] if warning else [])
+    assert [warning in text for text in warnings if "such a gap" not in text] == ([True] if warning else [])
 
 
 REFUSED = {
@@ -104,3 +104,12 @@ def test_any_cell_survives(tmp_path_factory, cells, delimiter):
     assert prompts(folder, table.getvalue(), "{name}") == cells
     lines = "\n".join(json.dumps({"name": cell}, ensure_ascii=False) for cell in cells)
     assert prompts(folder, lines, "{name}", "rows.jsonl") == cells
+
+
+@pytest.mark.parametrize(
+    "content", ["name,note\nAcme,\n,a\n ,b\n", '\n{"name": "Acme"}\n{"name": null}\n{"name": ""}'], ids=["csv", "jsonl"]
+)
+def test_gaps_in_the_prompts_get_one_warning(tmp_path, content):
+    warnings = []
+    assert len(prompts(tmp_path, content, "{name}", "rows", warnings.append)) == 3
+    assert [":3: 'name' is empty; rows with such a gap (2 in all)" in warning for warning in warnings] == [True]

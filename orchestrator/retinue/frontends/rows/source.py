@@ -26,11 +26,21 @@ def read_rows(path: str, wanted: list[str], warn: Callable[[str], None]) -> Iter
             lines = lines_of(f, name)
             top = list(islice(lines, _SNIFFED_LINES))
             lines = chain(top, lines)
-            yield from (
-                read_objects(lines, name, wanted) if _is_json(path, top) else read_table(lines, name, wanted, warn)
-            )
+            rows = read_objects(lines, name, wanted) if _is_json(path, top) else read_table(lines, name, wanted, warn)
+            yield from _noting_gaps(rows, name, warn)
     except OSError as error:
         raise UsageError(f"can't read {name}: {error.strerror}; check the path and its permissions") from None
+
+
+def _noting_gaps(rows: Iterator[Row], name: str, warn: Callable[[str], None]) -> Iterator[Row]:
+    """A model answers "What does  sell?" as readily as any other question."""
+    first, number = "", 0
+    for row in rows:
+        if empty := [key for key, value in row.values.items() if not value.strip()]:
+            first, number = first or f"{name}:{row.line}: '{empty[0]}' is empty", number + 1
+        yield row
+    if first:
+        warn(f"{first}; rows with such a gap ({number:,} in all) get a task like any other")
 
 
 def _is_json(path: str, top: list[str]) -> bool:
