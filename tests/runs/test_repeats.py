@@ -1,5 +1,6 @@
 import pytest
 
+from retinue import Image
 from retinue.runs.endings import Ending
 from retinue.runs.repeats import Repeats
 from support.model import call
@@ -49,3 +50,12 @@ def test_waiting_and_progress_are_no_loop(turn):
 def test_the_same_two_calls_in_every_turn_are_a_loop():
     with pytest.raises(Ending):
         play(lambda n: [SAME, ("other", "{}", "same", 0)])
+
+
+async def test_a_new_image_each_time_is_no_loop(world, model):
+    pages = (Image(media_type="image/png", data=f"aW1{letter}") for letter in "abcdefg")
+    model.on("go", *[call("next_page")] * 7, "done")
+    async with world.orchestrator() as orchestrator:
+        orchestrator.tool("book", name="next_page")(lambda: next(pages))
+        result = await orchestrator.run("go", toolsets="book")
+    assert (result.error, result.text) == (None, "done")

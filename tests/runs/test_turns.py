@@ -174,6 +174,7 @@ async def test_a_fallbacks_bad_key_fails_only_the_tasks_that_needed_it_and_is_tr
 
 
 async def test_a_tools_image_that_the_model_cant_take_is_left_out(world, model):
+    world.config["model"]["max_retries"] = 0
     model.on("go", call("look"), lambda r: refusal(400, "no images") if "image_url" in str(r.body) else "ok")
     async with world.orchestrator() as orchestrator:
         orchestrator.tool("eye", name="look")(lambda: Image(media_type="image/png", data="aW1n"))

@@ -85,7 +85,7 @@ class Agent:
         if kind == "overflow":
             self._window.overflowed(request)
         elif kind in ("rejected", "transient") and self._mend(str(error)):
-            kind = "transient"
+            kind = "mended"
         self._line.tell(bus.TurnFailed, kind=kind, message=str(error), retry_after=error.retry_after)
 
     def _mend(self, complaint: str) -> bool:

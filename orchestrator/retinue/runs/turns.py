@@ -124,6 +124,8 @@ class Turns:
         if model is not self.model:
             return  # another task has given it up meanwhile, and this failure is not the fallback's
         match failure.kind:
+            case "mended":
+                return
             case "throttled" if _is_too_long(failure):
                 message += f"; it asks for a wait of {failure.retry_after:.0f} s"
             case "throttled" if not model.limiter.is_exhausted:
