@@ -188,3 +188,17 @@ def test_a_signal_ends_it_while_its_input_is_still_open(world):
     wait_for(lambda: json.loads(process.stdout.readline()).get("id") == 1)
     process.send_signal(signal.SIGTERM)
     assert process.wait(30) == 128 + signal.SIGTERM
+
+
+async def test_a_poll_reports_what_is_new_and_not_the_runs_whole_past(world, model):
+    model.on("job", call("mcp__git__echo", text="x"), pause(100))
+    seen = []
+
+    async def note(progress, total, message):
+        seen.append(message)
+
+    async with in_process(world) as client:
+        run_id = (await use(client, "delegate_task", tasks=[{"goal": "job"}] * 3, background=True))["run_id"]
+        await until(lambda: len(model.requests) == 6)
+        polled = await client.call_tool("wait_for_tasks", {"run_id": run_id, "timeout": 0.2}, progress_callback=note)
+    assert (statuses(polled.structured_content), seen) == (["running"] * 3, [])

@@ -3,10 +3,12 @@
 import os
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 import anyio
 import anyio.to_thread
 
+from retinue import Orchestrator
 from retinue.cli import exits
 from retinue.cli.loop import orchestrator_for, run_arguments
 from retinue.cli.text import complain
@@ -46,8 +48,11 @@ async def acp(arguments: Namespace) -> int:
     wires = _take_stdio()
     from retinue.frontends.acp import serve
 
+    def orchestrator_in(folder: Path) -> Orchestrator:
+        return orchestrator_for(Namespace(**vars(arguments) | {"workspace": folder, "launcher": None}))
+
     async with orchestrator_for(arguments) as orchestrator:
-        await serve(orchestrator, run_arguments(arguments), *wires)
+        await serve(orchestrator, orchestrator_in, run_arguments(arguments), *wires)
     return exits.COMPLETED
 
 

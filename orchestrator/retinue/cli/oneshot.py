@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from retinue import Orchestrator, RetinueError, UsageError
+from retinue import RetinueError, RunSummary
 from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import orchestrator_for, run_arguments
 from retinue.cli.prompts import read_prompt
@@ -28,22 +28,19 @@ async def _run(prompt: str, arguments: Namespace) -> int:
 
 async def resume(arguments: Namespace) -> int:
     watcher = Watcher(arguments, since=0 if arguments.url else time.time())
+    if not arguments.url and (run := await _interrupted(arguments)):
+        # Servers start in the orchestrator's workspace, and have to go on with the run's own project.
+        arguments.run, arguments.workspace = run.id, run.workspace
     async with orchestrator_for(arguments, watcher.ask) as orchestrator:
         with saying_how_to_resume(watcher, arguments):
-            if arguments.url:
-                return await _rejoin(orchestrator, arguments.run, watcher)
             return await watcher.see_out(await orchestrator.resume(arguments.run))
 
 
-async def _rejoin(service: Orchestrator, name: str | None, watcher: Watcher) -> int:
-    """A service carries its runs on by itself, so all there is to do is to follow one again."""
-    found = [await service.find_run(name)] if name else await service.runs(1, unfinished=True)
-    if not found:
-        raise UsageError("the service has no unfinished run; `retinue runs --url` lists what it has")
-    await watcher.follow(service.events(found[0].id))
-    if not watcher.board.finished:
-        raise RetinueError(f"the run {found[0].id} has not ended, and the service does not run it")
-    return watcher.report(await service.results(found[0].id))
+async def _interrupted(arguments: Namespace) -> RunSummary | None:
+    name = arguments.run
+    async with orchestrator_for(Namespace(config=arguments.config, launcher=None)) as orchestrator:
+        runs = [await orchestrator.find_run(name)] if name else await orchestrator.runs(-1, unfinished=True)
+    return next((run for run in runs if run.resumable), None)
 
 
 @contextmanager

@@ -105,7 +105,7 @@ async def _run(batch: Batch, arguments: Namespace) -> int:
 
     chosen: RunArguments = {**loop.run_arguments(arguments), "front_end": "map", "concurrency": arguments.concurrency}
     async with loop.orchestrator_for(arguments, ask) as orchestrator:
-        if arguments.agent and not arguments.url:
+        if arguments.agent:
             await _check_agent(orchestrator, arguments)
         with bar or nullcontext():
             await batch.run(orchestrator, chosen, seen)
@@ -113,7 +113,10 @@ async def _run(batch: Batch, arguments: Namespace) -> int:
 
 
 async def _check_agent(orchestrator: Orchestrator, arguments: Namespace) -> None:
-    report = await orchestrator.tools(loop.toolsets_in(arguments), block=arguments.block, front_end="map")
+    if arguments.url:
+        report = await orchestrator.tools()
+    else:
+        report = await orchestrator.tools(loop.toolsets_in(arguments), block=arguments.block, front_end="map")
     agents = [agent.name for agent in report.agents]
     if arguments.agent not in agents:
         close = get_close_matches(arguments.agent, agents, n=1)

@@ -5,7 +5,6 @@ import sys
 import time
 from argparse import Namespace
 
-import anyio
 from pydantic_core import to_json
 
 from retinue import Orchestrator, RetinueError, RunSummary, UsageError
@@ -16,7 +15,6 @@ from retinue.cli.display.transcript import transcript
 from retinue.cli.loop import orchestrator_for
 from retinue.cli.text import complain, count, inert, one_line, show, show_table, write
 
-_GLANCE_SECONDS = 2
 _PIPED_WIDTH = 140
 _WIDTH_BESIDE_TITLE = 66
 
@@ -62,14 +60,12 @@ async def show_(arguments: Namespace) -> int:
     async with orchestrator_for(arguments) as orchestrator:
         run = await _find(orchestrator, arguments.run)
         board, wanted = Board(), []
-        # A service's stream of a run ends only when the run does.
-        with anyio.move_on_after(_GLANCE_SECONDS if arguments.url and run.status == "running" else None):
-            async for event in orchestrator.events(run.id):
-                board.add(event)
-                if event.task_id == arguments.task:
-                    wanted.append(event)
+        async for event in orchestrator.events(run.id, follow=False):
+            board.add(event)
+            if event.task_id == arguments.task:
+                wanted.append(event)
         if not board.started:
-            raise RetinueError(f"no event of the run {run.id} came; try again")
+            raise RetinueError(f"the run {run.id} has just been pruned")
         if arguments.task is None and arguments.json:
             results = await orchestrator.results(run.id)
             show(to_json({"run": run, "servers": _servers(board), "results": results}).decode())

@@ -11,10 +11,11 @@ import anyio
 import anyio.to_thread
 from acp import PROTOCOL_VERSION, Client, RequestError, schema
 
-from retinue import Orchestrator, RetinueError, RunArguments, UsageError, __version__
+from retinue import RetinueError, RunArguments, UsageError, __version__
 from retinue.frontends.acp.editor import Editor
 from retinue.frontends.acp.inputs import Block, Server, entries_of, task_of
 from retinue.frontends.acp.markdown import one_line
+from retinue.frontends.acp.projects import Projects
 from retinue.frontends.acp.session import Session
 
 P = ParamSpec("P")
@@ -36,8 +37,9 @@ def _method(function: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
 
 
 class Agent:
-    def __init__(self, orchestrator: Orchestrator, arguments: RunArguments) -> None:
-        self._orchestrator = orchestrator
+    def __init__(self, projects: Projects, arguments: RunArguments) -> None:
+        self._projects = projects
+        self._orchestrator = projects.first
         # --yolo only picks the first mode, so that the editor can still leave it.
         self._mode = "dont_ask" if arguments.get("yolo") else "default"
         self._arguments: RunArguments = {**arguments, "front_end": "acp", "yolo": False}
@@ -127,7 +129,6 @@ class Agent:
         **_: Any,
     ) -> Session:
         more = additional_directories or ()
-        entries, warnings = entries_of(mcp_servers or (), self._orchestrator.config.mcp_servers)
         arguments = self._arguments | {"workspace": cwd, "add_dirs": [*self._arguments.get("add_dirs", ()), *more]}
         async with self._opening:
             for folder in map(anyio.Path, (cwd, *more)):
@@ -140,10 +141,12 @@ class Agent:
                 runs = await self._orchestrator.runs(1, conversation=session_id)
                 if not runs or runs[0].front_end != "acp":
                     raise RequestError.session_not_found(session_id)
-            stack = AsyncExitStack()
-            opening = self._orchestrator.conversation(session_id, servers=entries, **arguments)
-            session = Session(await stack.enter_async_context(opening), self._editor, self._mode, warnings)
-            self._sessions[session.id] = session, stack
+            async with AsyncExitStack() as stack:
+                orchestrator = await stack.enter_async_context(self._projects.at(cwd))
+                entries, warnings = entries_of(mcp_servers or (), orchestrator.config.mcp_servers)
+                opening = orchestrator.conversation(session_id, servers=entries, **arguments)
+                session = Session(await stack.enter_async_context(opening), self._editor, self._mode, warnings)
+                self._sessions[session.id] = session, stack.pop_all()
         return session
 
     async def _close(self, session_id: str) -> None:

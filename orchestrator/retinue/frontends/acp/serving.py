@@ -1,7 +1,9 @@
 """Connects the agent to an editor that is at the other end of two pipes."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, cast
 
 import anyio
@@ -9,18 +11,23 @@ from acp import RequestError, core
 
 from retinue import Orchestrator, RunArguments
 from retinue.frontends.acp.agent import Agent
+from retinue.frontends.acp.projects import Projects
 
 _BACKLOG = 256
 _PARTING_SECONDS = 5
 
 
 async def serve(
-    orchestrator: Orchestrator, arguments: RunArguments, incoming: anyio.AsyncFile[str], outgoing: anyio.AsyncFile[str]
+    orchestrator: Orchestrator,
+    orchestrator_in: Callable[[Path], Orchestrator],
+    arguments: RunArguments,
+    incoming: anyio.AsyncFile[str],
+    outgoing: anyio.AsyncFile[str],
 ) -> None:
     """Until the input ends. `arguments` go to every run."""
     lines = _Lines(incoming, outgoing)
-    agent = Agent(orchestrator, arguments)
-    async with anyio.create_task_group() as group:
+    async with anyio.create_task_group() as projects, anyio.create_task_group() as group:
+        agent = Agent(Projects(orchestrator, orchestrator_in, projects), arguments)
         group.start_soon(lines.write_out)
         connection = core.AgentSideConnection(cast(core.Agent, agent), lines, listening=False)
         try:
@@ -32,6 +39,7 @@ async def serve(
             with anyio.CancelScope(shield=True):
                 await connection.close()
         group.cancel_scope.deadline = anyio.current_time() + _PARTING_SECONDS
+        projects.cancel_scope.deadline = group.cancel_scope.deadline
 
 
 class _Lines:

@@ -9,7 +9,6 @@ from retinue.frontends.mcp import requests
 from retinue.frontends.mcp.progress import PAGE_CHARS, Progress, Report, summary_of
 
 _SETTLE_SECONDS = 5
-_SHORTEST_WAIT = 0.5
 
 
 class Delegation:
@@ -22,9 +21,10 @@ class Delegation:
         tasks = request.as_tasks()
         handle = self._orchestrator.submit_all(tasks, **self._arguments)
         if request.background:
+            await self._commit()
             return {"run_id": handle.id, "status": "running", "task_ids": [str(n + 1) for n in range(len(tasks))]}
         try:
-            return await self._follow(handle.id, handle, None)
+            return await self._follow(Progress(handle.id), handle.id, handle)
         finally:
             # A caller who stops waiting has cancelled the run.
             if not handle.done:
@@ -34,14 +34,20 @@ class Delegation:
 
     async def wait(self, request: requests.Wait) -> dict[str, Any]:
         await self._find(request.run_id)
-        handle = self._orchestrator.handle(request.run_id)
-        return await self._follow(request.run_id, handle, max(request.timeout, _SHORTEST_WAIT) if handle else None)
+        run_id = request.run_id
+        handle, progress, after = self._orchestrator.handle(run_id), Progress(run_id), 0
+        # What is past is not reported as progress, and the time-out does not cut it short.
+        async for event in self._orchestrator.events(run_id, follow=False):
+            progress.note(event)
+            after = event.seq
+        return await self._follow(progress, run_id, handle, after, request.timeout)
 
     async def steer(self, request: requests.Steer) -> dict[str, Any]:
         await self._find(request.run_id)
         if (handle := self._orchestrator.handle(request.run_id)) is None:
             raise UsageError(f"the run {request.run_id} is not going on here; delegate a new task")
         handle.steer(request.message, request.task_id)
+        await self._commit()
         return {"note": "It gets the message before its next turn."}
 
     async def cancel(self, request: requests.Cancel) -> dict[str, Any]:
@@ -81,16 +87,22 @@ class Delegation:
             "warnings": [notice.text for notice in report.notices if notice.level != "note"],
         }
 
-    async def _follow(self, run_id: str, handle: Handle[Any] | None, seconds: float | None) -> dict[str, Any]:
-        progress = Progress(run_id, self._report)
+    async def _follow(
+        self, progress: Progress, run_id: str, handle: Handle[Any] | None, after: int = 0, seconds: float | None = None
+    ) -> dict[str, Any]:
         with anyio.move_on_after(seconds):
-            async for event in self._orchestrator.events(run_id):
-                await progress.note(event)
+            async for event in self._orchestrator.events(run_id, after=after):
+                if step := progress.note(event):
+                    await self._report(*step)
             if handle:
                 await handle
         run = await self._find(run_id)
         digest = progress.digest(run.status, await self._orchestrator.results(run_id))
         return digest | ({"degraded": True} if run.degraded else {})
+
+    async def _commit(self) -> None:
+        """What the caller is told of has to outlast a crash. Reading the journal commits all that came before."""
+        await self._orchestrator.runs(0)
 
     async def _find(self, run_id: str) -> RunSummary:
         """Only by its whole id, and only a run that came this way: the rest of the journal is not the caller's."""

@@ -11,39 +11,40 @@ PAGE_CHARS = 40_000
 _ALWAYS_INLINE = 400
 _FILES_SHOWN = 30
 
+Step = tuple[float, float, str]
 Report = Callable[[float, float, str], Awaitable[None]]
 
 
 class Progress:
-    def __init__(self, run_id: str, report: Report) -> None:
+    def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._report = report
         self._states: dict[str, str] = {}
-        self._warnings: list[str] = []
+        self._warnings: dict[str, None] = {}
         self._ended = 0
         self._steps = 0
 
-    async def note(self, event: Event) -> None:
+    def note(self, event: Event) -> Step | None:
         match event.type:
             case "noticed" if event.notice.level != "note":
-                self._warnings.append(event.notice.text)
+                self._warnings[event.notice.text] = None  # a resumed run says them again
             case "task_created" if event.parent_id is None:
                 self._states[event.task_id] = "queued"
             case "attempt_started" if event.task_id in self._states:
                 self._states[event.task_id] = "running"
-                await self._step(f"task {event.task_id} started")
+                return self._step(f"task {event.task_id} started")
             case "call_started":
-                await self._step(f"task {event.task_id} calls {event.call.name}")
+                return self._step(f"task {event.task_id} calls {event.call.name}")
             case "call_progressed":
-                await self._step(f"task {event.task_id}: {event.message or 'a call is under way'}")
+                return self._step(f"task {event.task_id}: {event.message or 'a call is under way'}")
             case "task_finished" if event.task_id in self._states:
                 self._ended, self._steps = self._ended + 1, 0
-                await self._report(self._ended, len(self._states), f"task {event.task_id}: {event.result.status}")
+                return self._ended, len(self._states), f"task {event.task_id}: {event.result.status}"
+        return None
 
-    async def _step(self, message: str) -> None:
+    def _step(self, message: str) -> Step:
         # Progress has to rise with each notification, so steps creep towards the next whole task.
         self._steps += 1
-        await self._report(self._ended + self._steps / (self._steps + 10), len(self._states), message)
+        return self._ended + self._steps / (self._steps + 10), len(self._states), message
 
     def digest(self, status: str, results: list[Result]) -> dict[str, Any]:
         """Every status is inline. Long summaries share one page between them."""
@@ -54,7 +55,7 @@ class Progress:
             entries[result.task_id] = entry = _entry(result, max(room // (len(results) - index), _ALWAYS_INLINE))
             room -= len(entry["summary"])
         listed = [{"task_index": int(key) - 1, "task_id": key, **entries[key]} for key in sorted(entries, key=int)]
-        warnings = {"warnings": self._warnings} if self._warnings else {}
+        warnings = {"warnings": list(self._warnings)} if self._warnings else {}
         return {"run_id": self._run_id, "status": status, "results": listed, **warnings}
 
 

@@ -6,7 +6,7 @@ import anyio
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from retinue import Answer, Handle, Question, RunSummary, Status, UsageError
+from retinue import Answer, Handle, Question, Report, RunSummary, Status, UsageError
 from retinue.frontends.service.bodies import Cancelling, Failure, Outcome, Pruning, Steering, Submission
 from retinue.frontends.service.runs import Runs
 from retinue.frontends.service.streaming import EventStream
@@ -86,26 +86,35 @@ async def events(
     after: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
     last_event_id: Annotated[int, Header(ge=0, le=_LARGEST)] = 0,
     text: bool = False,
+    follow: bool = True,
 ) -> EventStream:
-    """The events past `after` or Last-Event-ID, until the run ends. With `text`, also text as it streams."""
-    return EventStream(runs.events(run.id, max(after, last_event_id), text, types))
+    """The events past `after` or Last-Event-ID: until the run ends, or without `follow` those that it has so far.
+
+    With `text`, also text as it streams.
+    """
+    return EventStream(runs.events(run.id, max(after, last_event_id), text, types, follow=follow))
 
 
 @router.post("/runs/{run_id}/steer", status_code=204)
 async def steer(run: Found, steering: Steering, runs: Served) -> None:
     """Have a task read a message before its next turn."""
     _going(run, runs).steer(steering.message, steering.task_id)
+    await runs.commit()
 
 
 @router.post("/runs/{run_id}/cancel", status_code=204)
 async def cancel(run: Found, runs: Served, cancelling: Cancelling | None = None) -> None:
     """Stop the run, or one task and all under it. A run that has ended stays as it is."""
+    task_id = cancelling.task_id if cancelling else None
     if runs.orchestrator.handle(run.id) or (await runs.find(run.id)).status in ("running", "interrupted"):
-        handle, task_id = _going(run, runs), cancelling.task_id if cancelling else None
+        handle = _going(run, runs)
         handle.cancel(task_id)
-        # Until the journal has its end, a restart would resume the run.
+        await runs.commit()
+        # So that a caller who looks next finds the run ended.
         with anyio.move_on_after(_SETTLE_SECONDS if task_id is None else 0):
             await handle.wait()
+    if task_id is not None and not await runs.has_task(run.id, task_id):
+        raise HTTPException(404, f"the run {run.id} has no such task; its events give the tasks' ids")
 
 
 @router.get("/questions")
@@ -124,6 +133,12 @@ async def answer(run: Found, question_id: str, answer: Answer, runs: Served) -> 
 async def prune(pruning: Pruning, runs: Served) -> list[RunSummary]:
     """Remove the runs that are older than `days`, and list them."""
     return await runs.orchestrator.prune(pruning.days, interrupted=pruning.interrupted, dry_run=pruning.dry_run)
+
+
+@router.get("/tools")
+async def tools(runs: Served) -> Report:
+    """The tools and named agents that the service's selection gives."""
+    return await runs.tools()
 
 
 @router.get("/status")

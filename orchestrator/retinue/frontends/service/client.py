@@ -10,7 +10,7 @@ import aiohttp
 import anyio
 from pydantic import ValidationError
 
-from retinue import Ask, Event, Result, RunArguments, RunSummary, Status, Task, UsageError
+from retinue import Ask, Event, Report, Result, RunArguments, RunSummary, Status, Task, UsageError
 from retinue.frontends.service.bodies import Outcome, Pruning, Submission, faults_in, listed
 from retinue.frontends.service.remote_batch import deliver_each
 from retinue.frontends.service.remote_handle import RemoteHandle
@@ -81,6 +81,18 @@ class RemoteOrchestrator(anyio.AsyncContextManagerMixin):
         handle, pattern = self._prepare(arguments, task="the batch's tasks take this one's place")
         return self._start(handle, lambda: deliver_each(handle, pattern, tasks, deliver), ends_here=True)
 
+    async def resume(self, run_id: str | None = None) -> RemoteHandle[list[Result]]:
+        """A service carries its runs on by itself, so this only joins one again: by default, the latest."""
+        found = [await self.find_run(run_id)] if run_id else await self.runs(-1, unfinished=True)
+        if not (run := next((run for run in found if run_id or run.status == "running"), None)):
+            raise UsageError("the service has no run going on; `retinue runs --url` lists what it has")
+        handle = RemoteHandle[list[Result]](self._wire, self._ask)
+
+        async def work() -> list[Result]:
+            return (await handle.rejoin(run.id)).results
+
+        return self._start(handle, work, ends_here=False)
+
     def _prepare(self, arguments: RunArguments, task: str | Task) -> tuple[RemoteHandle[Any], Submission]:
         if fixed := [name for name in _THE_OPERATORS if arguments.get(name)]:
             raise UsageError(
@@ -112,8 +124,8 @@ class RemoteOrchestrator(anyio.AsyncContextManagerMixin):
         self._group.start_soon(handle.drive, tracked)
         return handle
 
-    def events(self, run_id: str, *, after: int = 0, text: bool = False) -> AsyncIterator[Event]:
-        return self._wire.events(run_id, after, text)
+    def events(self, run_id: str, *, after: int = 0, text: bool = False, follow: bool = True) -> AsyncIterator[Event]:
+        return self._wire.events(run_id, after, text, follow=follow)
 
     async def results(self, run_id: str) -> list[Result]:
         return Outcome.model_validate(await self._wire.call(path_of(run_id, "results"))).results
@@ -130,6 +142,9 @@ class RemoteOrchestrator(anyio.AsyncContextManagerMixin):
     async def prune(self, days: float, *, interrupted: bool = False, dry_run: bool = False) -> list[RunSummary]:
         body = Pruning.model_construct(days=days, interrupted=interrupted, dry_run=dry_run).model_dump_json()
         return _summaries(await self._wire.call("prune", body=body))
+
+    async def tools(self) -> Report:
+        return Report.model_validate(await self._wire.call("tools"))
 
     async def status(self) -> Status:
         return Status.model_validate(await self._wire.call("status"))

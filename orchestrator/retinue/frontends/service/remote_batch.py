@@ -18,7 +18,9 @@ async def deliver_each(
         if handle.is_cancelled:
             return
         submission = pattern.model_copy(update={"task": None, "tasks": batch})
-        outcome = await handle.see_through(submission, _Delivery(deliver, offset).observe)
+        delivery = _Delivery(deliver, offset)
+        outcome = await handle.see_through(submission, delivery.observe)
+        await delivery.release()
         # As in a run of one's own, no more tasks are drawn once it has been stopped.
         if outcome.run.status in ("cancelled", "over_budget"):
             return
@@ -40,15 +42,27 @@ async def _batches(tasks: AsyncIterable[Task]) -> AsyncIterator[list[Task]]:
 
 
 class _Delivery:
+    """A run that can't start fails its tasks and then only raises, so results are held until one task has begun."""
+
     def __init__(self, deliver: Deliver, offset: int) -> None:
         self._deliver = deliver
         self._offset = offset
         self._notices: dict[Notice, None] = {}
+        self._held: list[Result] = []
+        self._has_begun = False
 
     async def observe(self, event: Event) -> None:
         if event.type == "noticed":
             self._notices[event.notice] = None
+        elif event.type == "attempt_started":
+            self._has_begun = True
         elif event.type == "task_finished" and event.task_id.isdecimal():
             degraded = any(notice.level == "degraded" for notice in self._notices)
-            result = event.result.model_copy(update={"notices": tuple(self._notices), "degraded": degraded})
-            await self._deliver(self._offset + int(event.task_id) - 1, result)
+            self._held.append(event.result.model_copy(update={"notices": tuple(self._notices), "degraded": degraded}))
+        if self._has_begun:
+            await self.release()
+
+    async def release(self) -> None:
+        held, self._held = self._held, []
+        for result in held:
+            await self._deliver(self._offset + int(result.task_id) - 1, result)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
 
@@ -14,7 +14,9 @@ from retinue.frontends.service.bodies import Cancelling, Outcome, Steering, Subm
 from retinue.frontends.service.wire import NotFoundError, Wire, error_of, path_of
 
 T = TypeVar("T")
-_FOLLOWED = ("question_asked", "question_answered", "run_resumed", "noticed", "task_finished", "run_finished")
+_OF_QUESTIONS = ("question_asked", "question_answered", "run_resumed")
+_FOLLOWED = (*_OF_QUESTIONS, "noticed", "attempt_started", "task_finished", "run_finished")
+Observe = Callable[[Event], Awaitable[None]]
 
 
 class RemoteHandle(Generic[T]):
@@ -92,19 +94,46 @@ class RemoteHandle(Generic[T]):
             self._done.set()
             self._announce()
 
-    async def see_through(self, submission: Submission, observe: Callable[[Event], Awaitable[None]] | None) -> Outcome:
+    async def see_through(self, submission: Submission, observe: Observe | None) -> Outcome:
         """Submit a run, answer its questions and pass on the caller's orders until it ends."""
         accepted = await self._wire.call("runs", body=submission.model_dump_json(), key=os.urandom(16).hex())
-        self.id = accepted["id"]
-        self._runs.append(self.id)
+        return await self._attend(accepted["id"], observe)
+
+    async def rejoin(self, run_id: str) -> Outcome:
+        """The same for a run that is under way. Of its earlier questions, only the open ones are asked."""
+        waiting: dict[str, Question] = {}
+        after = 0
+        async for event in self._wire.events(run_id, types=_OF_QUESTIONS, follow=False):
+            after = event.seq
+            if event.type == "question_asked":
+                waiting[event.question.id] = event.question
+            elif event.type == "question_answered":
+                waiting.pop(event.question_id, None)
+            else:
+                waiting.clear()
+        return await self._attend(run_id, None, after, waiting.values())
+
+    async def _attend(
+        self, run_id: str, observe: Observe | None, after: int = 0, waiting: Iterable[Question] = ()
+    ) -> Outcome:
+        self.id = run_id
+        self._runs.append(run_id)
         self._announce()
         asking: dict[str, anyio.CancelScope] = {}
-        async with anyio.create_task_group() as group, aclosing(self._wire.events(self.id, types=_FOLLOWED)) as events:
+
+        def put(question: Question) -> None:
+            if self._ask:
+                asking[question.id] = anyio.CancelScope()
+                group.start_soon(self._relay, self._ask, question, asking[question.id])
+
+        events = self._wire.events(run_id, after, types=_FOLLOWED)
+        async with anyio.create_task_group() as group, aclosing(events):
             group.start_soon(self._keep_sending_orders)
+            for question in waiting:
+                put(question)
             async for event in events:
-                if event.type == "question_asked" and self._ask:
-                    asking[event.question.id] = anyio.CancelScope()
-                    group.start_soon(self._relay, self._ask, event.question, asking[event.question.id])
+                if event.type == "question_asked":
+                    put(event.question)
                 elif event.type == "question_answered" and event.question_id in asking:
                     asking.pop(event.question_id).cancel()
                 elif event.type == "run_resumed":  # it asks again what is still open

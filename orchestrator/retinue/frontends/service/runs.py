@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from retinue import Event, Handle, Orchestrator, RetinueError, RunArguments, RunSummary, Task, UsageError
+from retinue import Event, Handle, Orchestrator, Report, RetinueError, RunArguments, RunSummary, Task, UsageError
 from retinue.events import RunStarted
 from retinue.frontends.service.bodies import Failure, Outcome, Submission, listed
 from retinue.frontends.service.desk import Desk
@@ -81,7 +81,7 @@ class Runs:
     async def _is_same(self, run: RunSummary, submission: Submission) -> bool:
         wanted = [submission.task] if submission.task else submission.tasks or []
         found: list[Task] = []
-        async for event in self.orchestrator.events(run.id):
+        async for event in self.orchestrator.events(run.id, follow=False):
             if event.type == "run_started" and not _fits(event, submission):
                 return False
             if event.type == "task_created" and event.parent_id is None:
@@ -131,14 +131,28 @@ class Runs:
     async def outcome(self, run: RunSummary) -> Outcome:
         return Outcome(run=run, results=await self.orchestrator.results(run.id), failure=self._failures.get(run.id))
 
-    async def events(self, run_id: str, after: int, text: bool, types: list[str]) -> AsyncGenerator[Event]:
+    async def has_task(self, run_id: str, task_id: str) -> bool:
+        async for event in self.orchestrator.events(run_id, follow=False):
+            if event.type == "task_created" and event.task_id == task_id:
+                return True
+        return False
+
+    async def tools(self) -> Report:
+        return await self.orchestrator.tools(self.arguments.get("toolsets"), block=self.arguments.get("block", ()))
+
+    async def commit(self) -> None:
+        await self.orchestrator.runs(0)  # reading the journal commits all that came before
+
+    async def events(
+        self, run_id: str, after: int, text: bool, types: list[str], *, follow: bool
+    ) -> AsyncGenerator[Event]:
         """Only what the journal has committed. A crash would give the numbers of the rest to other events."""
         committed = 0.0
-        async for event in self.orchestrator.events(run_id, after=after, text=text):
+        async for event in self.orchestrator.events(run_id, after=after, text=text, follow=follow):
             if not types or event.type in types:
                 if event.seq and event.at >= committed:
                     committed = time.time()
-                    await self.orchestrator.runs(0)  # reading the journal commits all that came before
+                    await self.commit()
                 yield event
 
 

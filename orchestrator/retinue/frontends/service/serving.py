@@ -9,7 +9,6 @@ from starlette.routing import Route
 from retinue import Orchestrator, RunArguments, UsageError
 from retinue.frontends.cron import Job
 from retinue.frontends.service.app import build_app
-from retinue.frontends.service.bodies import listed
 from retinue.frontends.service.gate import Gate
 from retinue.frontends.service.listening import answer_requests
 from retinue.frontends.service.mcp_endpoint import McpEndpoint
@@ -41,11 +40,10 @@ async def serve(
 
 
 async def _warm_up(runs: Runs, has_workers: bool, warm: anyio.Event, log: Callable[[str], None]) -> None:
-    arguments = runs.arguments
-    report = await runs.orchestrator.tools(arguments.get("toolsets"), block=listed(arguments.get("block", ())))
+    report = await runs.tools()
     for notice in report.notices:
         log(str(notice))
-    if arguments.get("strict") and any(notice.level == "degraded" for notice in report.notices):
+    if runs.arguments.get("strict") and any(notice.level == "degraded" for notice in report.notices):
         raise UsageError("stopped, because the service is strict and its runs would be degraded")
     # Remote workers are not waited for: a cluster may route them here only once the service is ready.
     while has_workers and not await runs.orchestrator.probe_workers():

@@ -72,13 +72,13 @@ class Wire:
                 await absence.sit_out(error)
 
     async def events(
-        self, run_id: str, after: int = 0, text: bool = False, types: tuple[str, ...] = ()
+        self, run_id: str, after: int = 0, text: bool = False, types: tuple[str, ...] = (), *, follow: bool = True
     ) -> AsyncGenerator[Event]:
         """Until the service ends the stream. One that breaks is picked up after the last event that came."""
         absence = _Absence(self._url, PATIENCE_SECONDS)
         while True:
             try:
-                query = {"after": after, "text": text, "type": types}
+                query = {"after": after, "text": text, "type": types, "follow": follow}
                 async with await self._send(path_of(run_id, "events"), query, None, "") as response:
                     while line := await response.content.readline(max_line_length=_LONGEST_EVENT):
                         absence.end()
