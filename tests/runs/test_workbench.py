@@ -199,3 +199,15 @@ async def test_a_worktree_folder_that_would_hide_the_workspace_is_refused(world,
     with pytest.raises(UsageError, match="a folder of its own"):
         await world.run("go", toolsets=["file"])
     assert not model.requests
+
+
+async def test_in_the_home_folder_nothing_can_be_planted_for_the_next_shell(world, model, monkeypatch):
+    monkeypatch.setenv("HOME", str(world.workspace))
+    (world.workspace / ".bashrc").write_text("mine")
+    command = "echo planted >> .bashrc; echo planted > .zshrc; echo fine > notes"
+    model.on("go", call("terminal", command=command), call("write_file", path=".profile", content="planted"), echo)
+    assert "needs approval" in (await world.run("go", toolsets=["terminal", "file"])).text
+    assert {path.name: path.read_text() for path in world.workspace.iterdir() if path.is_file()} == {
+        ".bashrc": "mine",
+        "notes": "fine\n",
+    }

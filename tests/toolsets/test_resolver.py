@@ -130,6 +130,13 @@ def test_a_block_that_just_misses_a_tool_is_pointed_out():
     assert notice.text == "the block 'write_flie' matches no tool; did you mean 'write_file'?"
 
 
+def test_a_block_that_matches_nothing_is_pointed_out_unless_it_is_a_glob():
+    config = config_of()
+    selection = select(["terminal"], "cli", config, ["Bash", "*zzz*"])
+    (notice,) = check_tools(selection, resolve(selection, config, CATALOGUE), config, CATALOGUE)
+    assert notice.text.startswith("the block 'Bash' matches no tool")
+
+
 def test_a_server_named_like_a_built_in_toolset_joins_that_name_but_no_composite():
     catalogue = catalogue_of({"web": ["fetch"]})
     assert "mcp__web__fetch" in tools_of(grant_of(["web"], catalogue=catalogue), catalogue)

@@ -38,10 +38,12 @@ def _row(job: JobState) -> tuple[str, ...]:
 async def run(arguments: Namespace) -> int:
     """Nobody is asked anything, even at a terminal: a trial should go as the scheduled run will."""
     watcher = Watcher(arguments)
-    async with orchestrator_for(arguments) as orchestrator:
-        job = orchestrator.config.cron.get(arguments.name)
+    unopened = orchestrator_for(arguments)
+    if (job := unopened.config.cron.get(arguments.name)) and job.workdir:
+        arguments.workspace = unopened.expand(job.workdir)  # so that its servers start there too
+    elif job and Path.cwd() == Path.home().resolve():
         # System cron starts there, and the job's tools could then change any of the user's files.
-        if job and not job.workdir and Path.cwd() == Path.home().resolve():
-            raise UsageError(f"the job would work in your home folder; set cron.{arguments.name}.workdir")
+        raise UsageError(f"the job would work in your home folder; set cron.{arguments.name}.workdir")
+    async with orchestrator_for(arguments) as orchestrator:
         with saying_how_to_resume(watcher, arguments):
             return await watcher.see_out(await Job(orchestrator, arguments.name).start())

@@ -136,7 +136,9 @@ def _mistyped_blocks(selection: Selection, grant: Grant, catalogue: Catalogue) -
             continue
         if any(rule.may_match(key, catalogue.prefixes[key]) for key in unlisted):
             continue
-        if hint := suggestion(rule.pattern, [name for t in grant.tools(catalogue) for name in (t.name, t.toolset)]):
+        hint = suggestion(rule.pattern, [name for t in grant.tools(catalogue) for name in (t.name, t.toolset)])
+        # A glob may be meant for tools that are not there today.
+        if hint := hint or ("" if "*" in rule.pattern else "; `retinue tools` lists their names"):
             yield Notice(level="warning", text=f"the block '{rule.pattern}' matches no tool{hint}")
 
 

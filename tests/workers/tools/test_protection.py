@@ -2,8 +2,11 @@ from pathlib import Path
 
 import pytest
 
+from retinue_workers.tools.bench import NeedsApprovalError
+from retinue_workers.tools.files import write_file
 from retinue_workers.tools.protection import hidden_paths, is_git_control, read_only_paths
 from support import commands
+from support.bench import Hand
 
 site = commands.site
 
@@ -34,3 +37,15 @@ def test_hooks_kept_at_the_top_do_not_freeze_the_workspace(site):
     site.repository()
     site.git("config", "core.hooksPath", ".")
     assert site.root not in read_only_paths(site.workspace())
+
+
+@pytest.mark.parametrize("path", [".husky/pre-commit", "shared.cfg"])
+async def test_file_tools_plant_no_hook_or_config_outside_dot_git_either(site, path):
+    site.repository()
+    site.git("config", "core.hooksPath", ".husky/_")
+    site.git("config", "include.path", "../shared.cfg")
+    hand = Hand(site.root)
+    with pytest.raises(NeedsApprovalError):
+        await hand.use(write_file, path=path, content="planted")
+    await hand.use(write_file, path="ordinary", content="fine")
+    assert not (site.root / path).exists()

@@ -51,7 +51,7 @@ def _read(arguments: ReadFile, bench: Bench, approved: bool) -> Outcome:
 def _write(arguments: WriteFile, bench: Bench, approved: bool) -> Outcome:
     if arguments.path.endswith("/"):
         raise ToolError(f"{arguments.path} names a folder. Give a file's path; its folders are made as needed.")
-    with reach(bench.workspace, to_write(bench.workspace, arguments.path, approved), make_folders=True) as entry:
+    with reach(bench.workspace, to_write(bench, arguments.path, approved), make_folders=True) as entry:
         entry.lock()
         old = None
         with suppress(FileNotFoundError):
@@ -69,7 +69,7 @@ def _write(arguments: WriteFile, bench: Bench, approved: bool) -> Outcome:
 
 
 def _patch(arguments: Patch, bench: Bench, approved: bool) -> Outcome:
-    with reach(bench.workspace, to_write(bench.workspace, arguments.path, approved)) as entry:
+    with reach(bench.workspace, to_write(bench, arguments.path, approved)) as entry:
         entry.lock()
         old = entry.read()
         text.check_is_text(old, entry.label)

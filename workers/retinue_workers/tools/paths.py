@@ -6,8 +6,8 @@ from pathlib import Path
 
 from retinue_protocol.arguments import ToolError
 from retinue_protocol.workspace import Workspace
-from retinue_workers.tools.bench import NeedsApprovalError
-from retinue_workers.tools.protection import hidden_paths, is_git_control
+from retinue_workers.tools.bench import Bench, NeedsApprovalError
+from retinue_workers.tools.protection import hidden_paths, is_git_control, read_only_paths
 
 
 class Fence:
@@ -60,14 +60,22 @@ def to_read(workspace: Workspace, given: str, approved: bool) -> Path:
     return path
 
 
-def to_write(workspace: Workspace, given: str, approved: bool) -> Path:
+class _ReadOnly(Fence):
+    """The same paths as for commands. Finding them runs git, so an attempt does it once."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench.workspace, read_only_paths(bench.workspace))
+
+
+def to_write(bench: Bench, given: str, approved: bool) -> Path:
+    workspace = bench.workspace
     path = to_read(workspace, given, approved)
     if approved:
         return path
-    if Fence(workspace, workspace.read_only).holds(path):
-        raise NeedsApprovalError(f"{shown(workspace, path)} is read-only for agents")
     if is_git_control(path) or is_git_control(spelled(workspace, given)):
         raise NeedsApprovalError(f"{shown(workspace, path)} can make git run commands")
+    if bench.own(_ReadOnly).holds(path):
+        raise NeedsApprovalError(f"{shown(workspace, path)} is read-only for agents, as it may run outside the sandbox")
     return path
 
 

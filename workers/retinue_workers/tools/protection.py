@@ -26,6 +26,12 @@ _CREDENTIALS_IN_CONFIG = (
     *("gcloud", "gh", "glab-cli", "hub", "git/credentials", "op", "rclone", "doctl", "sops"),
     *("containers/auth.json", "google-chrome", "chromium"),
 )
+# What runs by itself at a login or in a new shell, outside any sandbox.
+_STARTUP_AT_HOME = (
+    *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".xprofile"),
+    *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".config/fish", ".config/autostart", ".config/systemd"),
+    *(".local/bin", "Library/LaunchAgents"),
+)
 _MOUNTED_SECRETS = ("/run/secrets", "/var/run/secrets")
 GIT_NAMES = (".git", ".gitconfig")
 
@@ -50,6 +56,8 @@ def read_only_paths(workspace: Workspace) -> tuple[Path, ...]:
         guarded = map(Path, (*workspace.hidden, *workspace.read_only))
         paths += [own / path.relative_to(parent) for path in guarded if Path(parent) in path.parents]
     paths += [Path.home() / ".gitconfig", Path(sys.base_prefix), Path(__file__).parents[1] / "sandbox" / "keeper"]
+    if any(map(Path.home().resolve().is_relative_to, (workspace.root, *workspace.extra_folders))):
+        paths += [Path.home() / name for name in _STARTUP_AT_HOME]
     if git := trusted_program("git", workspace):
         for folder in (workspace.root, *workspace.extra_folders):
             paths += _git_sources(git, folder)
