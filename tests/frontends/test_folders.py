@@ -3,8 +3,9 @@
 import signal
 
 import psutil
+import pytest
 
-from support.acp_client import Editor
+from support.acp_client import Editor, RefusedError
 from support.model import call, echo, pause
 from support.world import is_alive, wait_for
 
@@ -47,3 +48,20 @@ def test_a_run_that_is_resumed_from_elsewhere_has_its_servers_in_its_workspace(w
         assert folder_of(world.logged("db", "start")[-1]) == str(world.workspace)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
+
+
+def test_a_project_that_cannot_open_spares_the_others_and_a_signal_ends_them_all(world, model):
+    world.server("db")
+    model.on("work", pause(100))
+    (other := world.folder / "other").mkdir()
+    editor = Editor(world)
+    session = editor.open()
+    (world.home / "config.yaml").write_text("model: [")
+    with pytest.raises(RefusedError, match=r"config\.yaml"):
+        editor.open(cwd=str(other))
+    editor.begin(session, "work")
+    wait_for(lambda: model.requests)
+    processes = psutil.Process(editor.process.pid).children(recursive=True)
+    editor.process.send_signal(signal.SIGTERM)
+    assert (editor.process.wait(30), "Traceback" in editor.errors) == (128 + signal.SIGTERM, False)
+    wait_for(lambda: not any(is_alive(process.pid) for process in processes))
