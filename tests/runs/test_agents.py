@@ -79,5 +79,5 @@ def test_the_tools_command_says_what_an_agent_asks_for_in_vain(world):
         "unknown toolset 'fiel'; did you mean 'file'?",
         "'file' is a toolset; move it from `tools` to `toolsets`",
         "unknown tool 'read_fle'; did you mean 'read_file'?",
-        "it goes without web, which the selection does not give to sub-agents",
+        "it goes without web, which is blocked or not in the selection",
     ]

@@ -36,4 +36,4 @@ def shortfalls(agent: NamedAgent, grant: Grant, config: Config, catalogue: Catal
         else:
             yield f"unknown tool '{name}'{suggestion(name, list(catalogue.tools))}"
     if lacking:
-        yield f"it goes without {', '.join(lacking)}, which the selection does not give to sub-agents"
+        yield f"it goes without {', '.join(lacking)}, which is blocked or not in the selection"
