@@ -13,7 +13,7 @@ from benchmarks.stage import stage
 from benchmarks.weighing import megabytes
 from benchmarks.workloads import PROMPT, WORKLOADS, Workload
 from support.model import pause, say
-from support.world import until
+from support.world import until, workers_of
 
 
 def _milliseconds(times):
@@ -152,9 +152,28 @@ async def cancel():
             return f"cancelling {work.children} streaming tasks takes {time.perf_counter() - started:.2f} s"
 
 
+async def recovery():
+    work, times = Workload(children=16), []
+    with stage(work, _never_answer) as world:
+        async with world.orchestrator(workers=1) as orchestrator:
+            starts = []
+            orchestrator.listen(lambda event: event.type == "attempt_started" and starts.append(event.at))
+            for _ in range(5):
+                handle = orchestrator.submit_all(work.goals)
+                await until(lambda: len(starts) == work.children)
+                killed = time.time()
+                workers_of()[0].kill()
+                await until(lambda: len(starts) == 2 * work.children)
+                times.append(starts[-1] - killed)
+                handle.cancel()
+                await handle
+                starts.clear()
+    return f"from the death of the only worker until its {work.children} tasks go on: {_milliseconds(times)}"
+
+
 FIGURES = {
     figure.__name__.strip("_"): figure
-    for figure in (help_, submit, call, warm_swarm, call_rate, capacity, long_life, map_, cancel)
+    for figure in (help_, submit, call, warm_swarm, call_rate, capacity, long_life, map_, cancel, recovery)
 }
 
 if __name__ == "__main__":
