@@ -10,7 +10,9 @@ from itertools import count, pairwise
 
 import uvloop
 from aiohttp import web
+from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
+from typing_extensions import TypedDict
 
 _USAGE = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
 
@@ -87,10 +89,27 @@ def text_of(message):
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
+class _Function(TypedDict):
+    name: str
+
+
+class _Tool(TypedDict):
+    function: _Function
+
+
+class _Outline(TypedDict, total=False):
+    """A request without its tools' schemas. Making objects of those would be most of the model's work."""
+
+    stream: bool | None
+    messages: list
+    tools: list[_Tool]
+
+
 class Model:
     def __init__(self, *, records=True, text_pieces=2, argument_pieces=2):
         self.requests = []
         self._records = records
+        self._parse = from_json if records else TypeAdapter(_Outline).validate_json
         self._text_pieces, self._argument_pieces = text_pieces, argument_pieces
         self.in_flight = self.most_in_flight = 0
         self._scripts = {}
@@ -131,7 +150,7 @@ class Model:
         return text_of(messages[:2][-1]), (lambda _: web.Response(status=400, text="no script for this prompt"),), turns
 
     async def _handle(self, http):
-        body = from_json(await http.read())
+        body = self._parse(await http.read())
         goal, steps, number = self._cast(body["messages"])
         request = Request(body, dict(http.headers), goal, number)
         if self._records:
