@@ -90,10 +90,11 @@ class Agent:
 
     def _mend(self, complaint: str) -> bool:
         """Returns whether the next request will differ."""
-        mended = _mended(self._history, complaint), self._must_alternate or bool(_ABOUT_ROLES.search(complaint))
-        if mended == (self._history, self._must_alternate):
+        history = _mended(self._history, complaint)
+        starts_alternating = not self._must_alternate and bool(_ABOUT_ROLES.search(complaint))
+        if history == self._history and not starts_alternating:
             return False
-        history, self._must_alternate = mended
+        self._must_alternate |= starts_alternating
         self._replace_history(history)
         return True
 
