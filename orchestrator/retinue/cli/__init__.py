@@ -6,20 +6,9 @@ from contextlib import ExitStack
 from importlib import import_module
 
 from retinue import Launcher, RetinueError, UsageError
-from retinue.cli import exits, garbage
+from retinue.cli import exits, garbage, imports
 from retinue.cli.grammar import parse
 from retinue.cli.text import complain
-
-
-def _defer_schemas() -> None:
-    """The MCP SDK defines hundreds of models, and a run uses a dozen. This saves 0.15 s and 6 MB.
-
-    It changes a default for the whole process, so the command does it and the library never does.
-    """
-    from pydantic import BaseModel
-
-    BaseModel.model_config["defer_build"] = True
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads every installed package's metadata
 
 
 def main() -> None:
@@ -34,7 +23,9 @@ def main() -> None:
             if arguments.workers_needed and not getattr(arguments, "url", None):
                 # The first worker boots while this process does its own imports.
                 arguments.launcher = stack.enter_context(Launcher(head_start=True))
-            _defer_schemas()
+            imports.defer_schemas()
+            if not getattr(arguments, "serves_mcp", False):
+                imports.leave_out_mcp_server()
             module, _, function = arguments.command.partition(":")
             code = getattr(import_module(f"retinue.cli.{module}"), function)(arguments)
             if not isinstance(code, int):

@@ -15,6 +15,7 @@ def serve_parser(description: str) -> ArgumentParser:
         "retinue serve -t git,delegation",
         "retinue serve --workers 0 --listen tcp://0.0.0.0:7411",
     )
+    parser.set_defaults(serves_mcp=True)
     add = parser.add_argument_group("service").add_argument
     add("--host", help="the address to listen on (default: 127.0.0.1)")
     add("--port", type=_whole, help="default: 7410; 0 picks a free one")

@@ -82,5 +82,7 @@ def mcp_parser(description: str) -> ArgumentParser:
     action(actions, "login", "servers:login", "sign in to a server with OAuth, in a browser").add_argument(
         "name", help=_KEY
     )
-    options.add_run(action(actions, "serve", "editors:mcp_serve", "offer delegation to another agent, over stdio"))
+    serve = action(actions, "serve", "editors:mcp_serve", "offer delegation to another agent, over stdio")
+    serve.set_defaults(serves_mcp=True)
+    options.add_run(serve)
     return parser
