@@ -28,6 +28,9 @@ class Awkward:
     instructions = None
     broken_while = None
     """It fails to start while this file exists."""
+    ids_as_text = False
+    wants_roots = False
+    """It lists its tools only once it has been told the roots."""
 
     def __init__(self, log, **settings):
         vars(self).update(settings)
@@ -50,6 +53,8 @@ class Awkward:
 
     def answer(self, request, write):
         def send(**message):
+            if self.ids_as_text and "id" in message:
+                message["id"] = str(message["id"])
             write(json.dumps({"jsonrpc": "2.0", **message}))
 
         params, result = request.get("params") or {}, None
@@ -60,6 +65,8 @@ class Awkward:
                 result = {"protocolVersion": "2025-11-25", "serverInfo": {"name": "awkward", "version": "1"}}
                 result |= {"capabilities": {"tools": {"listChanged": True}}, "instructions": self.instructions}
             case "tools/list":
+                if self.wants_roots:
+                    self._call("ask", {"method": "roots/list"}, None, send)
                 end = int(params.get("cursor") or 0) + self.page
                 more = {"nextCursor": str(end)} if end < len(self.tools) else {}
                 result = {"tools": self.tools[end - self.page : end], **more}

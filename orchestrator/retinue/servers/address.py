@@ -43,7 +43,7 @@ class Address:
 
     @property
     def instance(self) -> str:
-        return _digest(self.fingerprint, str(self.cwd))
+        return digest(self.fingerprint, str(self.cwd))
 
 
 def address_of(key: str, config: ServerConfig, setup: Setup, workspace: Path, sign_in: SignIn | None) -> Address:
@@ -74,7 +74,7 @@ def _local(config: ServerConfig, setup: Setup, workspace: Path) -> Address:
         (command, *arguments),
         environment,
         cwd,
-        fingerprint=_digest(name, arguments, own),
+        fingerprint=digest(name, arguments, own),
     )
 
 
@@ -87,7 +87,7 @@ def _remote(key: str, config: ServerConfig, setup: Setup, workspace: Path, sign_
         raise ConfigError("its `url` has to start with http:// or https://, and can't hold a space")
     if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
         raise ConfigError("one of its headers holds a line break or a non-ASCII character; retype it")
-    tokens = setup.home / "mcp-tokens" / _digest(key, url)
+    tokens = setup.home / "mcp-tokens" / digest(key, url)
     oauth = None
     has_key = any(name.lower() == "authorization" for name in headers)
     if sign_in or config.auth == "oauth" or (tokens.is_dir() and not has_key):
@@ -107,7 +107,7 @@ def _remote(key: str, config: ServerConfig, setup: Setup, workspace: Path, sign_
         tokens=tokens,
         verify=str(_path(verify, setup, workspace)) if isinstance(verify, str) else verify,
         certificate=certificate,
-        fingerprint=_digest(url, headers),
+        fingerprint=digest(url, headers),
     )
 
 
@@ -132,5 +132,5 @@ def _inside(base: Path, text: str) -> Path:
     return Path(os.path.normpath(base / os.path.expanduser(text)))  # noqa: PTH111
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -53,7 +53,8 @@ class Keeper:
     async def recall(self) -> None:
         """Learn what it offered last time, without starting it."""
         try:
-            self.listing = self.listing or (await anyio.to_thread.run_sync(self._locate))[1].listing
+            if not self.listing and (visit := (await anyio.to_thread.run_sync(self._locate))[1].visit):
+                self.listing = self.listing or visit.listing
         except ConfigError:
             return  # starting it will say why
         self.on_change()
@@ -131,7 +132,9 @@ class Keeper:
         address = address_of(self._key, self._config, self._setup, self._workspace, sign_in)
         return address, recall(self._setup.home, address)
 
-    def _adopt(self, connection: "Connection", listing: Listing) -> None:
+    def _adopt(self, connection: "Connection | None", listing: Listing) -> None:
+        """After a head start the tools are known before there is a connection, and calls wait for that."""
+        connection = connection or self._connection
         if (self.state, self._connection, self.listing) != ("ready", connection, listing):
             self._connection, self.listing = connection, listing
             self._set("ready", None)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from retinue.servers.address import Address
-from retinue.servers.transport import Opening
+from retinue.servers.transport import Opening, Step
 from retinue_protocol.record import Record
 
 Utility = Literal["list_resources", "read_resource", "list_prompts", "get_prompt"]
@@ -35,28 +35,36 @@ class Listing(Record):
     dropped: tuple[tuple[str, str], ...] = ()
 
 
+class Visit(Record):
+    listing: Listing
+    steps: tuple[Step, ...] = ()
+    """Those that led to just this listing."""
+    settings: str = ""
+    """A digest of what else the steps and the listing depend on."""
+
+
 class Memory(NamedTuple):
     """A server's tools may depend on the folder that it runs in. The way to open a session does not."""
 
-    listing: Listing | None = None
+    visit: Visit | None = None
     opening: Opening | None = None
 
 
 def recall(home: Path, address: Address) -> Memory:
-    listing = opening = None
+    visit = opening = None
     with suppress(OSError, ValueError):
-        listing = Listing.model_validate_json(_file(home, f"{address.instance}.json").read_bytes())
+        visit = Visit.model_validate_json(_file(home, f"{address.instance}.json").read_bytes())
     with suppress(OSError, ValueError):
         said = _file(home, f"{address.fingerprint}.opening").read_text()
         opening = next((known for known in get_args(Opening) if known == said), None)
-    return Memory(listing, opening)
+    return Memory(visit, opening)
 
 
-def remember(home: Path, address: Address, listing: Listing, opening: Opening) -> None:
+def remember(home: Path, address: Address, visit: Visit, opening: Opening) -> None:
     """It is only a cache, so failing to write it is no error."""
     with suppress(OSError):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _write(_file(home, f"{address.instance}.json"), listing.model_dump_json())
+        _write(_file(home, f"{address.instance}.json"), visit.model_dump_json())
         _write(_file(home, f"{address.fingerprint}.opening"), opening)
 
 

@@ -54,6 +54,9 @@ class Remote:
             ):
                 yield streams
 
+    def opened(self) -> tuple[()]:
+        return ()
+
     def start_failure(self, error: BaseException) -> Exception | None:
         status = status_of(error)
         if isinstance(error, OAuthError) and self._address.sign_in:

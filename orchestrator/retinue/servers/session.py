@@ -14,9 +14,11 @@ from retinue.config.server import ServerConfig
 from retinue.errors import ConfigError, innermost
 from retinue.processes.launcher import Launcher
 from retinue.processes.process import Process, adopt
-from retinue.servers.address import Address
-from retinue.servers.listing import Listing, Memory, remember
-from retinue.servers.transport import Opening, WrongOpeningError
+from retinue.servers.address import Address, digest
+from retinue.servers.head_start import HeadStart
+from retinue.servers.identity import CLIENT_INFO
+from retinue.servers.listing import Listing, Memory, Visit, remember
+from retinue.servers.transport import Opening, Step, Transport, WrongOpeningError
 
 if TYPE_CHECKING:
     from retinue.servers.connection import Connection
@@ -29,7 +31,7 @@ class Session:
     def __init__(
         self, key: str, config: ServerConfig, setup: Setup, launcher: Launcher, address: Address, memory: Memory
     ) -> None:
-        self.on_listing: Callable[[Connection, Listing], None] = lambda *_: None
+        self.on_listing: Callable[[Connection | None, Listing], None] = lambda *_: None
         self.on_loss: Callable[[], None] = lambda: None
         self._key = key
         self._config = config
@@ -60,13 +62,9 @@ class Session:
         return by_protocol[self._config.protocol]
 
     async def _connect(self, opening: Opening, once: bool) -> None:
-        async def publish(listing: Listing) -> None:
+        async def publish(listing: Listing, steps: tuple[Step, ...] | None = None) -> None:
             self.on_listing(connection, listing)
-            next_opening: Opening = "sse" if opening == "sse" else "handshake" if listing.legacy else "probe"
-            if self._memory != (listing, next_opening):
-                self._memory = Memory(listing, next_opening)
-                with anyio.CancelScope(shield=True):
-                    await anyio.to_thread.run_sync(remember, self._home, address, listing, next_opening)
+            await self._remember(listing, steps, opening)
 
         address, process, connected = self._address, None, False
         try:
@@ -74,11 +72,14 @@ class Session:
                 if address.command:
                     popen = self._launcher.start(address.command, address.environment, address.cwd)
                     process = await stack.enter_async_context(adopt(popen, self._launcher))
-                connection = await self._new_connection(process, opening)
+                transport = await (self._local(process, opening) if process else self._remote(opening))
+                from retinue.servers.connection import Connection
+
+                connection = Connection(self._key, self._config, address.roots, transport, opening)
                 with anyio.fail_after(self._config.connect_timeout + _LATE_SECONDS) as clock:
                     async with connection.open() as listing:
                         clock.deadline, connected = math.inf, True
-                        await publish(listing)
+                        await publish(listing, transport.opened())
                         if not once:
                             await connection.serve(publish, legacy=listing.legacy)
                             self.on_loss()
@@ -88,15 +89,51 @@ class Session:
             if not once:
                 self.on_loss()
 
-    async def _new_connection(self, process: Process | None, opening: Opening) -> "Connection":
-        # The server boots while the SDK loads. Only a server with a URL pays for HTTP and OAuth.
-        names = ("connection", "stdio" if process else "remote")
-        sdk, way = await anyio.to_thread.run_sync(lambda: [import_module(f"retinue.servers.{name}") for name in names])
-        if process and process.exited.is_set():
+    async def _local(self, process: Process, opening: Opening) -> Transport:
+        """The server boots while the SDK loads."""
+        head_start, visit = HeadStart(process), self._memory.visit
+
+        async def look_ahead() -> None:
+            is_usable = visit and visit.steps and visit.settings == self._settings(opening)
+            if visit and is_usable and await head_start.finds_the_same(visit.steps):
+                self.on_listing(None, visit.listing)
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(look_ahead)
+            await _load("stdio")
+            group.cancel()
+        if process.exited.is_set() and not head_start.sent:
             raise ConnectionError("it ended before it answered")
-        transport = way.Stdio(process, opening) if process else way.Remote(self._key, self._address, opening)
-        connection: Connection = sdk.Connection(self._key, self._config, self._address.roots, transport, opening)
-        return connection
+        from retinue.servers.stdio import Stdio
+
+        return Stdio(process, opening, head_start)
+
+    async def _remote(self, opening: Opening) -> Transport:
+        """Only a server with a URL pays for HTTP and OAuth."""
+        await _load("remote")
+        from retinue.servers.remote import Remote
+
+        return Remote(self._key, self._address, opening)
+
+    async def _remember(self, listing: Listing, steps: tuple[Step, ...] | None, opening: Opening) -> None:
+        """`steps` is None for a listing that was refreshed."""
+        if steps is None and self._memory.visit and self._memory.visit.listing == listing:
+            return
+        opening = "sse" if opening == "sse" else "handshake" if listing.legacy else "probe"
+        visit = Visit(listing=listing, steps=steps or (), settings=self._settings(opening))
+        if self._memory != (visit, opening):
+            self._memory = Memory(visit, opening)
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(remember, self._home, self._address, visit, opening)
+
+    def _settings(self, opening: Opening) -> str:
+        return digest(CLIENT_INFO, opening, self._config.tools, self._config.elicitation, self._address.roots)
+
+
+async def _load(transport: str) -> None:
+    """Import the SDK and a transport. A run that ends without a call does not wait for it."""
+    names = [f"retinue.servers.{name}" for name in ("connection", transport)]
+    await anyio.to_thread.run_sync(lambda: [import_module(name) for name in names], abandon_on_cancel=True)
 
 
 def _failure(cause: BaseException, process: Process | None) -> Exception:

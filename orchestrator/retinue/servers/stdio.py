@@ -13,7 +13,9 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.message import SessionMessage
 
 from retinue.processes.process import Process
-from retinue.servers.transport import MAX_MESSAGE_BYTES, TOO_LARGE, CutOffError, Opening, WrongOpeningError
+from retinue.servers.handover import Handover
+from retinue.servers.head_start import HeadStart
+from retinue.servers.transport import MAX_MESSAGE_BYTES, TOO_LARGE, CutOffError, Opening, Step, WrongOpeningError
 
 _EDGE_BYTES = 200
 _ID = rb'"id"\s*:\s*(\d+)'
@@ -23,15 +25,23 @@ _ID_AT_END = re.compile(_ID + rb'\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
 
 
 class _Reader(ObjectReceiveStream[SessionMessage]):
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, read_early: bytes, handover: Handover) -> None:
         self._process = process
-        self._messages: deque[SessionMessage] = deque()
+        self._read_early = read_early
+        self._handover = handover
+        self._messages: deque[types.JSONRPCMessage] = deque()
         self._line = bytearray()
         self._oversized = False
 
     async def receive(self) -> SessionMessage:
+        while True:
+            message = await self._next()
+            if self._handover.is_over or await self._handover.lets_in(message):
+                return SessionMessage(message)
+
+    async def _next(self) -> types.JSONRPCMessage:
         while not self._messages:
-            chunk = await self._process.read()
+            chunk, self._read_early = self._read_early or await self._process.read(), b""
             if not chunk:
                 raise anyio.EndOfStream
             *ends, rest = chunk.split(b"\n")
@@ -49,7 +59,7 @@ class _Reader(ObjectReceiveStream[SessionMessage]):
         self._line, self._oversized = bytearray(), False
         message = _failure(line, TOO_LARGE) if oversized else _parse(line)
         if message is not None:
-            self._messages.append(SessionMessage(message))
+            self._messages.append(message)
         elif line.strip():
             self._process.note(bytes(line[:_EDGE_BYTES]) + b"\n")
 
@@ -78,10 +88,13 @@ def _failure(line: bytearray, message: str) -> types.JSONRPCError | None:
 class _Writer(ObjectSendStream[SessionMessage]):
     """Lines are written by a task of their own. A caller that was cancelled in mid-line would garble the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, handover: Handover) -> None:
+        self._handover = handover
         self._lines, self._queue = anyio.create_memory_object_stream[bytes](1024)
 
     async def send(self, item: SessionMessage) -> None:
+        if not (self._handover.is_over or self._handover.lets_out(item.message)):
+            return
         line = item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
         try:
             self._lines.send_nowait(line)
@@ -100,16 +113,21 @@ class _Writer(ObjectSendStream[SessionMessage]):
 
 
 class Stdio:
-    def __init__(self, process: Process, opening: Opening) -> None:
+    def __init__(self, process: Process, opening: Opening, head_start: HeadStart) -> None:
         self._process = process
         self._opening = opening
+        self._handover = Handover(head_start.sent)
+        self._reader = _Reader(process, bytes(head_start.output), self._handover)
 
     @asynccontextmanager
     async def streams(self, on_end: Callable[[], None]) -> AsyncIterator[tuple[_Reader, _Writer]]:
-        async with _Writer() as writer, anyio.create_task_group() as group:
+        async with _Writer(self._handover) as writer, anyio.create_task_group() as group:
             group.start_soon(writer.pump, self._process)
-            yield _Reader(self._process), writer
+            yield self._reader, writer
             group.cancel()
+
+    def opened(self) -> tuple[Step, ...]:
+        return self._handover.finish()
 
     def start_failure(self, error: BaseException) -> Exception | None:
         if not isinstance(error, ConnectionClosedError):

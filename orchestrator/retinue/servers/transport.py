@@ -4,11 +4,22 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol
 
+from retinue_protocol.record import Record
+
 MAX_MESSAGE_BYTES = 32 * 2**20
 TOO_LARGE = f"the server's answer is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB; ask for less at a time"
 
 Opening = Literal["probe", "handshake", "sse"]
 """How a session starts: by asking which era the server speaks, with the handshake, or with it over old SSE."""
+
+
+class Step(Record):
+    """One message of a session's opening."""
+
+    method: str
+    params: dict[str, Any] | None
+    answer: str | None
+    """Its digest, or None for a notification."""
 
 
 class CutOffError(Exception):
@@ -33,6 +44,9 @@ class WrongOpeningError(ConnectionError):
 class Transport(Protocol):
     def streams(self, on_end: Callable[[], None]) -> AbstractAsyncContextManager[Any]:
         """The SDK's pair of message streams. `on_end` is for an end that the incoming one does not show."""
+
+    def opened(self) -> tuple[Step, ...]:
+        """The session is open, and has its first listing. Returns the steps to it, if a head start can repeat them."""
 
     def start_failure(self, error: BaseException) -> Exception | None:
         """What an error in opening the session means on this transport, if it means anything particular."""
