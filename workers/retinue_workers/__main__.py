@@ -4,7 +4,6 @@ import argparse
 import gc
 import os
 import resource
-import sys
 from contextlib import suppress
 
 
@@ -64,10 +63,7 @@ def main() -> None:
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 10_240), hard))
 
-    code = anyio.run(join, arguments, backend_options={"use_uvloop": True})
-    # The orchestrator may be waiting, and there is nothing left for the interpreter to tidy.
-    sys.stderr.flush()
-    os._exit(code)
+    anyio.run(join, arguments, backend_options={"use_uvloop": True})
 
 
 if __name__ == "__main__":

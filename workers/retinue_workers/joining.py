@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import anyio
 import anyio.to_thread
@@ -26,13 +27,15 @@ _ZEROMQ_SIGNATURE = b"\xff"
 _LONGEST_SECRET_FILE = 4096
 
 
-async def join(arguments: Namespace) -> int:
-    """Returns the exit code."""
+async def join(arguments: Namespace) -> NoReturn:
     # A first turn needs these. The first worker is usually up before its orchestrator, and has the time now.
     for record in (bus.Start, bus.ToolList, bus.TurnWanted, bus.TurnGranted, bus.TurnTaken, bus.Stop, Reply, Usage):
         record.model_rebuild()
     async with Providers() as providers:
-        return await (_local(arguments, providers) if arguments.local else _Remote(arguments, providers).serve())
+        code = await (_local(arguments, providers) if arguments.local else _Remote(arguments, providers).serve())
+        # The orchestrator may be waiting. All that is left is idle connections, which the system closes sooner.
+        sys.stderr.flush()
+        os._exit(code)
 
 
 def _greeting(arguments: Namespace, secret: str, identity: bytes, name: str) -> bus.Hello:

@@ -1,5 +1,6 @@
 """One attempt's line to the orchestrator: requests out, and their answers back."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,8 +20,10 @@ class Line:
         self._link = link
         self._task = task
         self._attempt = attempt
-        self._turn: anyio.Future[tuple[bus.TurnGranted, Tools]] = anyio.Future()
-        self._calls: dict[str, anyio.Future[ToolResult]] = {}
+        # Every step waits on two futures, and the loop's own cost a tenth of anyio's.
+        self._loop = asyncio.get_running_loop()
+        self._turn: asyncio.Future[tuple[bus.TurnGranted, Tools]] = self._loop.create_future()
+        self._calls: dict[str, asyncio.Future[ToolResult]] = {}
         self._streaming = False
         self._pulsed = 0.0
 
@@ -28,16 +31,16 @@ class Line:
         self._link.send(kind(task=self._task, attempt=self._attempt, **fields))
 
     def want_turn(self) -> None:
-        self._turn = anyio.Future()
+        self._turn = self._loop.create_future()
         self.tell(bus.TurnWanted)
 
     async def next_turn(self) -> tuple[bus.TurnGranted, Tools]:
         granted, tools = await self._turn
-        self._streaming, self._pulsed = granted.stream, anyio.current_time()
+        self._streaming, self._pulsed = granted.stream, self._loop.time()
         return granted, tools
 
-    def want_call(self, call: Call, *, inner: bool = False) -> anyio.Future[ToolResult]:
-        answer = self._calls[call.id] = anyio.Future()
+    def want_call(self, call: Call, *, inner: bool = False) -> asyncio.Future[ToolResult]:
+        answer = self._calls[call.id] = self._loop.create_future()
         self.tell(bus.CallWanted, call=call, inner=inner)
         return answer
 
@@ -50,16 +53,17 @@ class Line:
         """Pass streamed text on if anybody is watching. Otherwise just show, now and then, that it flows."""
         if self._streaming and text:
             self.tell(bus.Delta, text=text)
-        elif (now := anyio.current_time()) > self._pulsed + _PULSE_SECONDS:
+        elif (now := self._loop.time()) > self._pulsed + _PULSE_SECONDS:
             self._pulsed = now
             self.tell(bus.Delta)
 
     def receive(self, message: bus.AttemptMessage, tools: Mapping[str, Tools]) -> None:
         match message:
-            case bus.TurnGranted():
-                self._turn.return_value = message, tools[message.tools]
+            case bus.TurnGranted() if not self._turn.done():
+                self._turn.set_result((message, tools[message.tools]))
             case bus.CallAnswered(result=result):
-                if answer := self._calls.pop(result.call_id, None):
-                    answer.return_value = result
+                # Its waiter may have been cancelled.
+                if (answer := self._calls.pop(result.call_id, None)) and not answer.done():
+                    answer.set_result(result)
             case bus.Stop():
                 self.scope.cancel()

@@ -15,7 +15,7 @@ def put_off() -> None:
 
 
 def take_up(event: "Event") -> None:
-    """A listener. Once a task starts, what has been loaded is there to stay, and is not looked at again."""
-    if event.type == "attempt_started" and gc.get_threshold()[0] == _AT_START:
+    """A listener. By the first result, what has been loaded is there to stay, and is not looked at again."""
+    if event.type in ("call_finished", "task_finished") and gc.get_threshold()[0] == _AT_START:
         gc.freeze()
         gc.set_threshold(20_000, 2, 2)

@@ -32,7 +32,11 @@ def defer_schemas() -> None:
 
 def leave_out_mcp_server() -> None:
     """For a command that is only a client. With its web framework, the SDK's server takes 0.14 s and 12 MB."""
+    from pydantic import TypeAdapter
+
     sys.meta_path.insert(0, _Placeholders())
+    # The SDK's adapters for whole families of messages are mostly the server's too, and take 0.05 s more.
+    TypeAdapter._defer_build = True  # type: ignore[assignment, method-assign]
 
 
 class _Placeholders:

@@ -1,5 +1,6 @@
 """One provider's pace, shared by every task on every worker."""
 
+import asyncio
 import math
 import random
 from collections import deque
@@ -10,7 +11,7 @@ import anyio
 # A wide fan-out opens up over a fraction of a second, so that a provider's first refusals arrive before all is sent.
 _FIRST_WINDOW = 32
 _WIDENING_SECONDS = 0.008
-_WIDENING = 8
+_WIDENING_PER_SECOND = 1000
 # Until a first answer shows that the key is good, the window stays as it is for this long.
 _TRIAL_SECONDS = 1
 _LONGEST_GUESS = 30
@@ -39,7 +40,8 @@ class Limiter:
         self._width_at_refusal = 0
         self._open_at = self._next_at = self._cautious_until = 0.0
         self._answered_at: deque[float] = deque(maxlen=1000)
-        self._turnstile = anyio.Lock(fast_acquire=True)
+        # Every turn passes through here, and this takes a fraction of the time of anyio's.
+        self._turnstile = asyncio.Lock()
         self._released = anyio.Event()
 
     @property
@@ -72,10 +74,11 @@ class Limiter:
     async def _room(self) -> None:
         self._released = anyio.Event()
         unrefused = self._round == 0 and self._window < self._most
-        with anyio.move_on_after(_WIDENING_SECONDS if unrefused else None) as waiting:
+        began = anyio.current_time()
+        with anyio.move_on_after(_WIDENING_SECONDS if unrefused else None):
             await self._released.wait()
-        if waiting.cancelled_caught and self._round == 0 and anyio.current_time() >= self._trial_ends:
-            self._window += _WIDENING
+        if unrefused and self._round == 0 and (now := anyio.current_time()) >= self._trial_ends:
+            self._window += (now - began) * _WIDENING_PER_SECOND
 
     def release(self) -> None:
         self._in_flight -= 1

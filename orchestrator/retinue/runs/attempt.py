@@ -1,6 +1,7 @@
 """One attempt at a task on one worker, and the messages between the two."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +29,7 @@ class Attempt:
         self.endpoint: Endpoint | None = None
         """The one that the worker was last given."""
         self.heard_at = 0.0
+        """By `time.monotonic`."""
         # Every message of every task passes through here, and this is much cheaper than a memory stream.
         self._inbox: deque[bus.AttemptMessage] = deque()
         self._arrival = asyncio.Event()
@@ -57,6 +59,19 @@ class Attempt:
             self._arrival.clear()
             await self._arrival.wait()
         return self._inbox.popleft()
+
+    async def falls_silent(self, patience: float) -> bool:
+        """Wait until there is something to hear. Every turn does, and a timer costs far less than a cancel scope."""
+        while not self._inbox and self.loss is None:
+            if (left := self.heard_at + patience - time.monotonic()) <= 0:
+                return True
+            self._arrival.clear()
+            alarm = asyncio.get_running_loop().call_later(left, self._arrival.set)
+            try:
+                await self._arrival.wait()
+            finally:
+                alarm.cancel()
+        return False
 
     async def run_tool(self, call: Call, workspace: Workspace, seen: dict[str, str], approved: bool) -> Outcome | None:
         """Returns None if the worker is lost before it reports."""

@@ -1,11 +1,11 @@
 """A tool call is a system call: it is checked against the grant and journalled before anything happens."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import anyio
 from anyio.abc import TaskGroup
 from pydantic_core import from_json, to_json
 
@@ -105,12 +105,12 @@ class Calls:
             self._task.fail_with(error)
 
     async def _answer(self, call: Call) -> None:
-        started = anyio.current_time()
+        started = time.monotonic()
         call, output = await self._perform(call, inner=False)
         text = await self._fit(output)
         tool = self._task.view.callable.get(call.name)
         gist = "" if tool and tool.polls else _gist_of(output)
-        text += self.repeats.note(call.name, call.arguments, gist, anyio.current_time() - started)
+        text += self.repeats.note(call.name, call.arguments, gist, time.monotonic() - started)
         result = ToolResult(call_id=call.id, text=text, images=output.images, is_error=output.is_error)
         self._record(call, result, output, inner=False)
         self._of_this_turn[call.id] = result

@@ -1,5 +1,6 @@
 """A task's place on a worker: its attempts, and its slot."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -148,7 +149,7 @@ class Placement:
         if attempt is None or attempt.loss is not None or (peer, message.attempt) != (attempt.peer, attempt.number):
             return
         if isinstance(message, bus.Delta):
-            attempt.heard_at = anyio.current_time()
+            attempt.heard_at = time.monotonic()
             if message.text:
                 self._show(message.text)
         else:

@@ -31,6 +31,7 @@ from retinue.toolsets.report import Notice
 from retinue_protocol.conversation import Usage
 
 _MAX_NOTICES = 100
+_STARTS_AT_ONCE = 16
 
 
 class Run:
@@ -56,6 +57,8 @@ class Run:
         self.error: RetinueError | None = None
         self.ready = anyio.Event()
         self.done = anyio.Event()
+        self.setting_out = anyio.Semaphore(_STARTS_AT_ONCE)
+        """Each task passes through. The first of a wide fan-out are then at work while the rest are being set up."""
         self.cleanup = ExitStack()
         self.notices: dict[Notice, None] = {}
         self.parsers = Parsers()

@@ -130,6 +130,8 @@ class LiveTask:
         try:
             try:
                 await self.run.ready.wait()
+                async with self.run.setting_out:
+                    pass
                 self.terms = await terms_of(self, self._past)
                 await self.workbench.open(self._continued())
             finally:

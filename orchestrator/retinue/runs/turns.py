@@ -1,6 +1,7 @@
 """Grants a task its model turns: limits first, then the provider's pace, then what to do about a failure."""
 
 import random
+import time
 from typing import TYPE_CHECKING
 
 import anyio
@@ -46,7 +47,7 @@ class Turns:
         await self._task.placement.regain_slot(attempt)
         model, permit = await self._permit()
         try:
-            started = anyio.current_time()
+            started = time.monotonic()
             await self._grant(attempt, model)
             outcome = await self._outcome(attempt)
             self._tell_limiter(model, permit, outcome)
@@ -55,7 +56,7 @@ class Turns:
         if isinstance(outcome, bus.TurnFailed):
             await self._recover(model, outcome)
             return None
-        return self._record(model, outcome, anyio.current_time() - started)
+        return self._record(model, outcome, time.monotonic() - started)
 
     async def _permit(self) -> tuple[Model, Permit]:
         while True:
@@ -71,7 +72,7 @@ class Turns:
         prompts = await self._task.take_prompts()
         tools = self._task.view.shown
         endpoint = None if attempt.endpoint is model.endpoint else model.endpoint
-        attempt.endpoint, attempt.heard_at = model.endpoint, anyio.current_time()
+        attempt.endpoint, attempt.heard_at = model.endpoint, time.monotonic()
         attempt.peer.share(tools)
         stream = self._run.feed.wants_text
         attempt.tell(bus.TurnGranted, tools=tools.digest, endpoint=endpoint, prompts=prompts, stream=stream)
@@ -79,13 +80,11 @@ class Turns:
     async def _outcome(self, attempt: Attempt) -> bus.TurnTaken | bus.Compacted | bus.TurnFailed:
         """The worker watches for a stalled stream. This deadline holds even if the worker does not."""
         patience = self._run.config.agent.idle_timeout_seconds
-        while anyio.current_time() < (deadline := attempt.heard_at + patience):
-            with anyio.CancelScope(deadline=deadline):
-                message = await attempt.hear()
-                if isinstance(message, bus.TurnTaken | bus.Compacted | bus.TurnFailed):
-                    return message
-                raise unexpected(message)
-        raise Ending("timed_out", f"the model was silent for {patience:g} s; see agent.idle_timeout_seconds")
+        if await attempt.falls_silent(patience):
+            raise Ending("timed_out", f"the model was silent for {patience:g} s; see agent.idle_timeout_seconds")
+        if isinstance(message := await attempt.hear(), bus.TurnTaken | bus.Compacted | bus.TurnFailed):
+            return message
+        raise unexpected(message)
 
     def _tell_limiter(self, model: Model, permit: Permit, outcome: bus.AttemptMessage) -> None:
         if not isinstance(outcome, bus.TurnFailed):

@@ -86,7 +86,8 @@ class Providers:
                 if response.content.total_bytes > MAX_STREAM_BYTES:
                     raise ModelError("rejected", f"the reply ran past {MAX_STREAM_BYTES >> 20} MiB; set max_tokens")
                 if (text := _feed(exchange, reader.feed(chunk))) is not None:
-                    stall.deadline = anyio.current_time() + _patience(exchange)
+                    if not response.content.at_eof():
+                        stall.deadline = anyio.current_time() + _patience(exchange)
                     show(text)
 
 
