@@ -28,5 +28,7 @@ def install(name):
 
 def command(name, work, config):
     if name in ("retinue", "hermes"):
-        return [CACHE / name / "bin" / name, "-z", PROMPT, "-t", ",".join(work.toolsets)]
+        # Hermes's -z stops at 90 turns whatever its config says.
+        form = ["chat", "-Q", "-q"] if name == "hermes" and work.calls >= 90 else ["-z"]
+        return [CACHE / name / "bin" / name, *form, PROMPT, "-t", ",".join(work.toolsets)]
     return [CACHE / name / "bin/python", ROOT / f"benchmarks/peers/with_{name}.py", config, PROMPT]
