@@ -4,6 +4,7 @@ import pytest
 from retinue_protocol.conversation import ToolResult
 from retinue_workers.tools.bench import NeedsApprovalError
 from support import commands
+from support.model import call, echo
 
 site, each_site = commands.site, commands.each_site
 
@@ -43,16 +44,14 @@ Path("inside").touch()
 
 
 async def test_a_refused_call_can_be_caught_and_otherwise_shows_the_scripts_line(site):
-    code = (
-        "import tools\ntry: tools.execute_code(code='')\nexcept tools.ToolError as e: print(e)\ntools.drop(table='a')"
-    )
+    code = "import tools\ntry: tools.wipe()\nexcept tools.ToolError as e: print(e)\ntools.drop(table='a')"
     outcome, calls = await run(site, code)
     assert outcome.is_error
-    assert outcome.text.startswith("A script can't call execute_code.")
+    assert outcome.text.startswith("wipe is not granted")
     assert "line 4" in outcome.text
     assert "ToolError: drop is not granted" in outcome.text
     assert "script_side" not in outcome.text
-    assert calls == [("drop", {"table": "a"})]
+    assert calls == [("wipe", {}), ("drop", {"table": "a"})]
 
 
 async def test_the_projects_modules_import_but_shadow_neither_tools_nor_the_library(site):
@@ -85,7 +84,7 @@ async def test_an_endless_loop_of_calls_is_stopped(site):
     assert len(calls) == 1000
 
 
-async def test_a_script_that_dies_takes_its_pending_call_with_it(site):
+async def test_a_script_that_dies_stops_waiting_for_its_call(site):
     ended = []
 
     async def never(name, arguments):
@@ -103,6 +102,27 @@ os._exit(0)"""
     async with site.attempt(call=never) as attempt:
         await attempt.script(code)
         assert ended == ["slow"]
+
+
+async def test_a_call_that_outlives_its_script_is_journalled_and_its_answer_upsets_nothing(world, model):
+    code = """
+import os, threading, time, tools
+try: tools.execute_code(code="")
+except tools.ToolError as error: print(error)
+command = "touch called; until test -e go; do sleep 0.01; done; echo late"
+threading.Thread(target=lambda: tools.terminal(command=command), daemon=True).start()
+while not os.path.exists("called"): time.sleep(0.01)"""
+    wait = call("terminal", command="touch go; until test -e heard; do sleep 0.01; done")
+    model.on("go", call("execute_code", code=code), wait, echo)
+    async with world.orchestrator() as orchestrator:
+        handle = orchestrator.submit("go", toolsets=["code_execution", "terminal"])
+        with anyio.fail_after(60):
+            async for event in handle.events():
+                assert event.type != "attempt_lost"
+                if event.type == "call_finished" and event.inner and event.result.text.startswith("late"):
+                    (world.workspace / "heard").touch()
+    assert (await handle).status == "completed"
+    assert model.requests[-1].results == ["a script can't call execute_code\n[exit code 0]", "[exit code 0]"]
 
 
 async def test_without_a_sandbox_a_script_needs_approval(site):

@@ -54,3 +54,24 @@ async def test_a_command_that_names_the_parents_folder_hears_that_its_changes_ar
     async with site.attempt(aliases={str(parent): str(site.root)}) as attempt:
         assert f"{parent} lacks your changes" in (await attempt.run(f"cd {parent} && ls")).text
         assert "lacks" not in (await attempt.run(f"echo {parent}2 {site.root}")).text
+
+
+@pytest.mark.parametrize(
+    ("variables", "writable", "in_use"),
+    [
+        ({}, [], None),
+        ({}, ["~/.cache/uv"], ".cache/uv"),
+        ({"UV_CACHE_DIR": "mine"}, ["~/.cache/uv"], None),
+        ({"UV_CACHE_DIR": "mine"}, ["~/mine"], "mine"),
+        ({"UV_CACHE_DIR": "../project/cache"}, [], None),
+        ({"XDG_CACHE_HOME": "all"}, ["~/.cache/uv"], None),
+        ({"XDG_CACHE_HOME": "all"}, ["~/all"], "all/uv"),
+    ],
+)
+async def test_uv_keeps_its_cache_if_it_can_write_there_and_otherwise_gets_a_spare(site, variables, writable, in_use):
+    (site.folder / "big disk").mkdir()
+    (site.home / ".cache").symlink_to(site.folder / "big disk")
+    as_uv_does = 'c=${UV_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/uv}; mkdir -p "$c" && echo > "$c/.git"'
+    environment = {name: str(site.home / folder) for name, folder in variables.items()}
+    assert (await site.run(as_uv_does, environment=environment, writable=writable)).text == "[exit code 0]"
+    assert not in_use or (site.home / in_use / ".git").exists()

@@ -1,7 +1,9 @@
+import sys
 from pathlib import Path
 
 import pytest
 
+from retinue_protocol.workspace_tools import WriteFile
 from retinue_workers.tools.bench import NeedsApprovalError
 from retinue_workers.tools.files import write_file
 from retinue_workers.tools.protection import hidden_paths, is_git_control, read_only_paths
@@ -39,6 +41,12 @@ def test_hooks_kept_at_the_top_do_not_freeze_the_workspace(site):
     assert site.root not in read_only_paths(site.workspace())
 
 
+async def test_an_environment_made_at_the_top_of_the_parents_folder_does_not_freeze_a_worktree(site, monkeypatch):
+    monkeypatch.setattr(sys, "prefix", str(site.folder / "parent"))
+    await Hand(site.root, aliases={sys.prefix: str(site.root)}).use(write_file, path="a", content="fine")
+    assert (site.root / "a").read_text() == "fine"
+
+
 @pytest.mark.parametrize("path", [".husky/pre-commit", "shared.cfg"])
 async def test_file_tools_plant_no_hook_or_config_outside_dot_git_either(site, path):
     site.repository()
@@ -49,3 +57,13 @@ async def test_file_tools_plant_no_hook_or_config_outside_dot_git_either(site, p
         await hand.use(write_file, path=path, content="planted")
     await hand.use(write_file, path="ordinary", content="fine")
     assert not (site.root / path).exists()
+
+
+async def test_the_environment_that_retinue_runs_in_is_not_changed_unasked(site, monkeypatch):
+    (site.root / ".venv").mkdir()
+    monkeypatch.setattr(sys, "prefix", str(site.root / ".venv"))
+    async with site.attempt() as attempt:
+        assert "Retinue's own Python" in (await attempt.run("mkdir other && echo > .venv/a.pth")).text
+        with pytest.raises(NeedsApprovalError, match="outside the sandbox"):
+            await write_file(WriteFile(path=".venv/a.pth", content=""), attempt.bench, False)
+    assert sorted(path.name for path in site.root.rglob("*")) == [".venv", "other"]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from retinue_protocol.workspace import Workspace
 from retinue_workers.sandbox.keeper.plan import HIDDEN, READ, WORKSPACE, WRITE, Access
-from retinue_workers.tools.protection import GIT_NAMES, hidden_paths, read_only_paths
+from retinue_workers.tools.protection import GIT_NAMES, hidden_paths
 
 
-def access_for(workspace: Workspace, temporary: Path) -> Access:
+def access_for(workspace: Workspace, temporary: Path, read_only: tuple[Path, ...]) -> Access:
     """Blocks. The folder above `temporary` holds those of other tasks."""
     folders = (workspace.root, *workspace.extra_folders)
     rules = {}
@@ -26,7 +26,7 @@ def access_for(workspace: Workspace, temporary: Path) -> Access:
     hidden = dict.fromkeys(map(str, hidden_paths(workspace)), HIDDEN)
     before = Access(rules | hidden, GIT_NAMES)
     # What git's config points to is protected, but is never thereby brought out of hiding.
-    rules |= {str(path): READ for path in read_only_paths(workspace) if before.level(str(path)) >= WORKSPACE}
+    rules |= {str(path): READ for path in read_only if before.level(str(path)) >= WORKSPACE}
     needed = (
         *workspace.read_only,
         *(str(Path(p).resolve()) for p in (sys.prefix, sys.base_prefix, Path(__file__).parent)),

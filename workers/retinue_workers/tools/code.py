@@ -12,14 +12,14 @@ from anyio.abc import ByteStream, UNIXSocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from pydantic import ValidationError
 
-from retinue_protocol.arguments import ToolError, faults_of
+from retinue_protocol.arguments import faults_of
 from retinue_protocol.record import Record
 from retinue_protocol.workspace import Outcome
 from retinue_protocol.workspace_tools import ExecuteCode
 from retinue_workers.tools.bench import Bench
 from retinue_workers.tools.command import Command
 from retinue_workers.tools.shell import Shell
-from retinue_workers.tools.terminal import outcome_of
+from retinue_workers.tools.terminal import report
 
 _SCRIPT_SIDE = Path(__file__).resolve().parents[1] / "sandbox" / "script_side.py"
 _SECONDS = 300
@@ -44,7 +44,7 @@ async def execute_code(arguments: ExecuteCode, bench: Bench, approved: bool) -> 
                 group.start_soon(_serve, arguments.code, stream, command, bench)
                 await command.watch(max(_SECONDS, bench.workspace.command_seconds))
                 group.cancel_scope.cancel()
-    return outcome_of(command, enclosure)
+    return Outcome(text=report(command), is_error=command.failed)
 
 
 async def _serve(code: str, stream: ByteStream, command: Command, bench: Bench) -> None:
@@ -64,13 +64,9 @@ async def _serve(code: str, stream: ByteStream, command: Command, bench: Bench) 
 async def _answer(line: bytes, bench: Bench) -> dict[str, str]:
     try:
         call = _Call.model_validate_json(line)
-        if call.name == "execute_code":
-            raise ToolError("A script can't call execute_code.")
-        result = await bench.call(call.name, call.arguments)
     except ValidationError as error:
         return {"error": faults_of(error)}
-    except ToolError as error:
-        return {"error": str(error)}
+    result = await bench.call(call.name, call.arguments)
     return {"error" if result.is_error else "text": result.text}
 
 

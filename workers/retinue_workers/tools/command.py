@@ -8,7 +8,7 @@ from contextlib import suppress
 import anyio
 
 from retinue_protocol.arguments import ToolError
-from retinue_workers.sandbox.launch import Started
+from retinue_workers.sandbox.launch import Enclosure, Started
 from retinue_workers.tools.output import Output
 
 _CHUNK = 1 << 16
@@ -20,7 +20,7 @@ _INPUT_SECONDS = 10
 class Command:
     """Whoever makes one has to await `watch`, which is what cleans up."""
 
-    def __init__(self, started: Started, output_chars: int) -> None:
+    def __init__(self, started: Started, enclosure: Enclosure, output_chars: int) -> None:
         assert started.process.stdout
         self._process, self._lifeline, self._pipe = started.process, started.lifeline, started.process.stdout
         for pipe in filter(None, (self._pipe, self._process.stdin)):
@@ -28,6 +28,7 @@ class Command:
         self._scope = anyio.CancelScope()
         self._writing = anyio.Lock()
         self._cut_short = ""
+        self.enclosure = enclosure
         self.output = Output(output_chars)
         self.ended = anyio.Event()
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from retinue_protocol.workspace import Workspace
-from retinue_workers.sandbox.keeper.plan import WORKSPACE
+from retinue_workers.sandbox.keeper.plan import WORKSPACE, WRITE
 from retinue_workers.sandbox.launch import Enclosure
 from retinue_workers.tools.paths import own
 
@@ -15,8 +15,6 @@ _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ")
 _INHERITED_PREFIXES = ("LC_", "XDG_")
 _FOR_THE_NETWORK = ("_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
-# These tools fail outright when they can't write their cache.
-_CACHES = {"UV_CACHE_DIR": ".cache/uv", "GOCACHE": ".cache/go-build", "npm_config_cache": ".npm"}
 _MAPPING = re.compile(r"^MAPPING\b.*", re.MULTILINE)
 _PACKAGE = re.compile(r": '(/[^']+)'")
 _LONGEST_RECORD = 1 << 16
@@ -31,15 +29,28 @@ def environment_for(workspace: Workspace, enclosure: Enclosure) -> dict[str, str
         or name.startswith(_INHERITED_PREFIXES)
         or (enclosure.network and name.upper().endswith(_FOR_THE_NETWORK))
     }
-    if enclosure.backend != "none":
-        for name, usual in _CACHES.items():
-            if enclosure.access.level(str(Path.home() / usual)) < WORKSPACE:
-                found[name] = str(enclosure.temporary / usual)
     found |= _UNATTENDED | workspace.environment
     if workspace.aliases:
         found |= _for_a_worktree(workspace, {"PATH": found.get("PATH", os.defpath)} | workspace.environment)
+    if enclosure.backend != "none":
+        found |= _spare_caches(found, workspace.root, enclosure)
     found["TMPDIR"] = str(enclosure.temporary)
     return found | {name: os.environ[name] for name in ["RETINUE_OWNER"] if name in os.environ}
+
+
+def _spare_caches(given: dict[str, str], root: str, enclosure: Enclosure) -> dict[str, str]:
+    """These tools fail outright when they can't write their cache. uv puts a `.git` in its own."""
+    shared = Path(given.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    caches = (
+        ("UV_CACHE_DIR", shared / "uv", WRITE),
+        ("GOCACHE", shared / "go-build", WORKSPACE),
+        ("npm_config_cache", Path.home() / ".npm", WORKSPACE),
+    )
+    return {
+        name: str(enclosure.temporary / ".cache" / usual.name)
+        for name, usual, needed in caches
+        if enclosure.access.level(os.path.realpath(Path(root, given.get(name) or usual))) < needed
+    }
 
 
 def _for_a_worktree(workspace: Workspace, given: dict[str, str]) -> dict[str, str]:

@@ -60,11 +60,12 @@ def to_read(workspace: Workspace, given: str, approved: bool) -> Path:
     return path
 
 
-class _ReadOnly(Fence):
-    """The same paths as for commands. Finding them runs git, so an attempt does it once."""
+class ReadOnly(Fence):
+    """For file tools and commands alike. Finding the paths runs git, so an attempt does it once, in a thread."""
 
     def __init__(self, bench: Bench) -> None:
-        super().__init__(bench.workspace, read_only_paths(bench.workspace))
+        self.paths = read_only_paths(bench.workspace)
+        super().__init__(bench.workspace, self.paths)
 
 
 def to_write(bench: Bench, given: str, approved: bool) -> Path:
@@ -74,7 +75,7 @@ def to_write(bench: Bench, given: str, approved: bool) -> Path:
         return path
     if is_git_control(path) or is_git_control(spelled(workspace, given)):
         raise NeedsApprovalError(f"{shown(workspace, path)} can make git run commands")
-    if bench.own(_ReadOnly).holds(path):
+    if bench.own(ReadOnly).holds(path):
         raise NeedsApprovalError(f"{shown(workspace, path)} is read-only for agents, as it may run outside the sandbox")
     return path
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import site
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -49,22 +50,23 @@ def hidden_paths(workspace: Workspace) -> tuple[Path, ...]:
 
 def read_only_paths(workspace: Workspace) -> tuple[Path, ...]:
     """Not to be changed: the workspace's own list, hooks and config that git keeps outside `.git`, and the programs
-    that set up the sandbox. It runs git, so call it in a thread, once for an attempt."""
+    that Retinue runs outside the sandbox. It runs git, so call it in a thread."""
     paths = [*map(Path, workspace.read_only), *(folder / "git" for folder in _config_folders())]
     # A worktree's copies would reach the parent's folder with the rest of its changes.
     for parent, own in workspace.aliases.items():
         guarded = map(Path, (*workspace.hidden, *workspace.read_only))
         paths += [own / path.relative_to(parent) for path in guarded if Path(parent) in path.parents]
-    paths += [Path.home() / ".gitconfig", Path(sys.base_prefix), Path(__file__).parents[1] / "sandbox" / "keeper"]
+    paths += [Path.home() / ".gitconfig", Path(__file__).parents[1] / "sandbox" / "keeper"]
+    # Workers start and load modules all through a run, and a project's own virtual environment may be theirs.
+    paths += map(Path, (sys.base_prefix, sys.prefix, site.getusersitepackages()))
     if any(map(Path.home().resolve().is_relative_to, (workspace.root, *workspace.extra_folders))):
         paths += [Path.home() / name for name in _STARTUP_AT_HOME]
     if git := trusted_program("git", workspace):
         for folder in (workspace.root, *workspace.extra_folders):
             paths += _git_sources(git, folder)
-    # Hooks may be kept at the top of a repository, which can't be read-only for all that.
-    return tuple(
-        path for path in _with_targets(paths) if str(path) != workspace.root or str(path) in workspace.read_only
-    )
+    # Hooks or a virtual environment may be kept at the top of a project, which can't be read-only for all that.
+    tops = {workspace.root, *workspace.aliases}.difference(workspace.read_only)
+    return tuple(path for path in _with_targets(paths) if str(path) not in tops)
 
 
 def tracked_hidden_files(workspace: Workspace) -> frozenset[str]:

@@ -18,6 +18,7 @@ from retinue_workers.sandbox.rules import access_for
 from retinue_workers.tools.bench import Bench, NeedsApprovalError
 from retinue_workers.tools.command import Command
 from retinue_workers.tools.environment import environment_for
+from retinue_workers.tools.paths import ReadOnly
 from retinue_workers.tools.protection import tracked_hidden_files, trusted_program
 
 BASH = shutil.which("bash", path=os.defpath) or "/bin/sh"
@@ -25,8 +26,8 @@ BASH = shutil.which("bash", path=os.defpath) or "/bin/sh"
 
 class Shell:
     def __init__(self, bench: Bench) -> None:
+        self._bench = bench
         self._workspace = bench.workspace
-        self._cleanup = bench.cleanup
         self._preparing = anyio.Lock()
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._wanted: Enclosure | None = None
@@ -37,7 +38,7 @@ class Shell:
             raise NeedsApprovalError("it would run outside the sandbox")
         async with self._preparing:
             if not self._folder:
-                self._cleanup.push_async_callback(to_thread.run_sync, self._remove_folder)
+                self._bench.cleanup.push_async_callback(to_thread.run_sync, self._remove_folder)
             wanted = self._wanted = self._wanted or await to_thread.run_sync(self._prepare)
         if outside or wanted.backend == "none":
             reason = "the sandbox is turned off"
@@ -68,7 +69,7 @@ class Shell:
             )
         except OSError as error:
             raise ToolError(f"The command could not be started: {error}") from None
-        return Command(started, self._workspace.output_chars)
+        return Command(started, enclosure, self._workspace.output_chars)
 
     def _prepare(self) -> Enclosure:
         try:
@@ -77,7 +78,8 @@ class Shell:
             raise ToolError(f"Commands need a temporary folder: {error}. Set TMPDIR for the worker.") from None
         temporary, settings = Path(self._folder.name), self._workspace.sandbox
         bwrap = trusted_program("bwrap", self._workspace)
-        access, tracked = access_for(self._workspace, temporary), tracked_hidden_files(self._workspace)
+        access = access_for(self._workspace, temporary, self._bench.own(ReadOnly).paths)
+        tracked = tracked_hidden_files(self._workspace)
         return Enclosure(settings.backend, access, temporary, settings.network, bwrap, tracked)
 
     def _remove_folder(self) -> None:

@@ -8,7 +8,7 @@ import anyio
 from retinue_protocol.arguments import ToolError
 from retinue_protocol.workspace import Outcome, Workspace
 from retinue_protocol.workspace_tools import ProcessManage, Terminal
-from retinue_workers.sandbox.launch import Enclosure
+from retinue_workers.sandbox.hints import hint_for
 from retinue_workers.tools.bench import Bench
 from retinue_workers.tools.command import Command
 from retinue_workers.tools.paths import spelled
@@ -17,15 +17,6 @@ from retinue_workers.tools.shell import BASH, Shell
 _LONGEST_WAIT = 600
 _LONGEST_COMMAND = 120_000  # Linux takes 128 KiB in one argument
 _MOST_RUNNING = 16
-_REFUSALS = re.compile(
-    "permission denied|read-only file system|not permitted|unreachable|resolve host|name resolution|"
-    "connection refused|(could not|couldn't|failed to) connect",
-    re.IGNORECASE,
-)
-_HINT = (
-    "[The sandbox may be the cause. A command writes only in the workspace, less .git, and in $TMPDIR. "
-    "It reaches only servers that the same command started. If you need more, use terminal's outside_sandbox.]"
-)
 
 
 class _Sessions:
@@ -48,8 +39,7 @@ async def terminal(arguments: Terminal, bench: Bench, approved: bool) -> Outcome
     warning = _about_the_parent(arguments.command, bench.workspace)
     if not arguments.background:
         await command.watch(arguments.timeout or bench.workspace.command_seconds)
-        outcome = outcome_of(command, enclosure)
-        return outcome.model_copy(update={"text": warning + outcome.text})
+        return Outcome(text=warning + report(command), is_error=command.failed)
     bench.group.start_soon(command.watch, arguments.timeout)
     name = f"p{len(sessions.by_id) + 1}"
     sessions.by_id[name] = command, textwrap.shorten(arguments.command[:1000], 120, placeholder=" …")
@@ -75,19 +65,14 @@ async def process_manage(arguments: ProcessManage, bench: Bench, approved: bool)
             await command.write(arguments.data + "\n" * (arguments.action == "submit"))
         case "close":
             command.close_input()
-    return Outcome(text=_report(command))
+    return Outcome(text=report(command))
 
 
-def outcome_of(command: Command, enclosure: Enclosure) -> Outcome:
-    text = _report(command)
-    if command.failed and enclosure.backend != "none" and _REFUSALS.search(text):
-        text += f"\n{_HINT}"
-    return Outcome(text=text, is_error=command.failed)
-
-
-def _report(command: Command) -> str:
+def report(command: Command) -> str:
+    """What it has printed since the last report, and how it stands."""
     printed = command.output.news().rstrip("\n")
-    return f"{printed}\n[{command.state}]" if printed else f"[{command.state}]"
+    text = f"{printed}\n[{command.state}]" if printed else f"[{command.state}]"
+    return text + hint_for(printed, command.enclosure) if command.failed else text
 
 
 def _about_the_parent(command: str, workspace: Workspace) -> str:
