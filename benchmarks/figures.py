@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import os
+import shutil
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,6 +13,7 @@ import anyio
 from benchmarks.stage import stage
 from benchmarks.weighing import megabytes
 from benchmarks.workloads import PROMPT, WORKLOADS, Workload
+from support.model import call as calling
 from support.model import pause, say
 from support.world import until, workers_of
 
@@ -72,6 +74,17 @@ async def warm_swarm():
         async with world.orchestrator() as orchestrator:
             seconds = statistics.median([await _seconds_for(orchestrator, work) for _ in range(6)][1:])
     return f"a warm swarm takes {seconds:.2f} s, {seconds / work.floor:.2f} times its floor"
+
+
+async def first_swarm():
+    work, times = WORKLOADS["swarm"], []
+    with stage(work) as world:
+        for _ in range(5):
+            shutil.rmtree(world.home, ignore_errors=True)
+            started = time.perf_counter()
+            assert work.answer in world.cli("-z", PROMPT, "-t", ",".join(work.toolsets)).stdout
+            times.append(time.perf_counter() - started)
+    return f"swarm through the command, in a new home, takes {statistics.median(times):.2f} s"
 
 
 async def call_rate():
@@ -139,17 +152,27 @@ def _never_answer(model):
     model.on("", pause(600) + say("late"))
 
 
+def _get_stuck(model):
+    model.on("streaming", pause(600) + say("late"))
+    model.on("in an MCP call", calling("mcp__slow__echo", wait=600))
+    model.on("in a command", calling("terminal", command="sleep 600"))
+
+
 async def cancel():
-    work = Workload(children=1000)
-    with stage(work, _never_answer) as world:
-        async with world.orchestrator() as orchestrator:
-            handle = orchestrator.submit_all(work.goals)
-            await until(lambda: orchestrator.status().tasks_running == work.children)
-            await anyio.sleep(2)
-            started = time.perf_counter()
-            handle.cancel()
-            assert {result.status for result in await handle} == {"cancelled"}
-            return f"cancelling {work.children} streaming tasks takes {time.perf_counter() - started:.2f} s"
+    lines = []
+    for doing, count in (("streaming", 1000), ("in an MCP call", 1000), ("in a command", 50)):
+        with stage(Workload(children=count), _get_stuck) as world:
+            world.server("slow")
+            async with world.orchestrator() as orchestrator:
+                handle = orchestrator.submit_all([doing] * count, toolsets=["slow", "terminal"])
+                await anyio.sleep(8)
+                assert orchestrator.status().tasks_running == count
+                started = time.perf_counter()
+                handle.cancel()
+                results = await handle
+                lines.append(f"cancelling {count} tasks {doing} takes {time.perf_counter() - started:.2f} s")
+                assert {(r.status, r.own_usage.requests) for r in results} == {("cancelled", doing != "streaming")}
+    return "\n".join(lines)
 
 
 async def recovery():
@@ -173,7 +196,7 @@ async def recovery():
 
 FIGURES = {
     figure.__name__.strip("_"): figure
-    for figure in (help_, submit, call, warm_swarm, call_rate, capacity, long_life, map_, cancel, recovery)
+    for figure in (help_, submit, call, warm_swarm, first_swarm, call_rate, capacity, long_life, map_, cancel, recovery)
 }
 
 if __name__ == "__main__":
