@@ -138,6 +138,25 @@ def test_results_that_a_spreadsheet_saved_again_carry_on_with_their_added_column
     assert [record["verdict"] for record in table(out)] == ["a is right", "b is right", ""]
 
 
+def test_an_added_column_is_kept_whatever_its_heading(tmp_path):
+    do(out := tmp_path / "out.csv", ["a"])
+    header, record = out.read_text("utf-8-sig").splitlines()
+    out.write_text(f"{header},Status,NAME,note,note,,\n{record},1,2,3,4,5,\n")
+    for names in (["a"], ["a", "b"]):
+        do(out, names)
+        assert list(table(out)[0].values())[-7:-1] == ["1", *"12345"]  # after its task_id
+    out.write_text(content := f"{header}\n{record},beyond the last column\n")
+    with pytest.raises(UsageError, match="left as it is"):
+        do(out, ["a"])
+    assert out.read_text() == content
+
+
+def test_an_input_column_that_is_spelt_anew_is_not_doubled(tmp_path):
+    do(out := tmp_path / "out.csv", [{"name": "a", "post code": "1"}])
+    assert do(out, [{"name": "a", "Post_Code": "1"}]) == []
+    assert list(table(out)[0])[:4] == ["row", "name", "Post_Code", "status"] and "post code" not in table(out)[0]
+
+
 @pytest.mark.parametrize(("ids", "message"), [("77", "rows:3: the id '7' is also on line 2"), ("7 ", "id is empty")])
 def test_ids_have_to_tell_rows_apart(out, ids, message):
     with pytest.raises(UsageError, match=message):

@@ -11,7 +11,7 @@ from retinue import Result
 from retinue.frontends.rows.ledger import KEY, KEY_SHAPE, Entry, Record
 from retinue.frontends.rows.objects import as_text
 from retinue.frontends.rows.row import is_text
-from retinue.frontends.rows.tables import DELIMITERS
+from retinue.frontends.rows.tables import DELIMITERS, distinct
 from retinue.frontends.rows.template import folded
 
 _ANSWER = ("status", "text")
@@ -122,10 +122,14 @@ class Table:
         stream.seek(0)
         reader = csv.reader(lines(), delimiter=delimiter, strict=True)
         try:
-            header = next(reader)
-            self._keep_added(header)
+            header = distinct(given := next(reader))
+            unnamed = [column for column, name in zip(header, given, strict=True) if not name]
+            self._keep_added([column for column in header if column not in unnamed])
             for cells in reader:
+                if any(cells[len(header) :]):
+                    raise ForeignLineError(reader.line_num)
                 if _is_ours(record := dict(zip(header, cells, strict=False))):
+                    self._columns[-1:-1] = [c for c in unnamed if record.get(c) and c not in self._columns]
                     yield record
                 elif any(cells) and (last.endswith(("\n", "\r")) or not cells[0].isdecimal()):
                     raise ForeignLineError(reader.line_num)
@@ -150,8 +154,9 @@ class Table:
 
     def _keep_added(self, header: list[str]) -> None:
         """A column that somebody added to the results is their work."""
-        known = set(map(folded, self._columns))
-        self._columns[-1:-1] = [c for c in header if c and folded(c) not in known and c.split(".")[0] != "output"]
+        respelt = {folded(column) for column in self._columns if column not in header}
+        others = [column for column in header if column not in self._columns and folded(column) not in respelt]
+        self._columns[-1:-1] = [column for column in others if column.split(".")[0] != "output"]
 
     def _line(self, values: Iterable[Any]) -> bytes:
         line = io.StringIO()

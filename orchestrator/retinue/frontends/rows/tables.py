@@ -40,7 +40,7 @@ def read_table(lines: Iterator[str], name: str, wanted: list[str], warn: Callabl
     places = {key: names.index(column_for(key, names, f"{name}:{header.first_line}")) for key in wanted}
     if _has_title(top, header, name):
         warn(f"{name}: the header is on line {header.first_line}, and what is above it is passed over")
-    columns = _distinct(names)
+    columns = distinct(names)
     # Spaces round a cell are text, unless the header shows that the whole file is laid out with them.
     is_padded = len(names) > 1 and any(cell != cell.strip() for cell in header.cells)
     rest = chain(top[header.last_line :], lines)
@@ -116,7 +116,7 @@ def _records(lines: Iterable[str], header: _Header, name: str, is_padded: bool) 
         raise UsageError(f"{name}:{line}: a cell starts with a quote and does not end with it; {advice}") from None
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct(names: list[str]) -> list[str]:
     columns: dict[str, None] = {}
     for number, name in enumerate(names, 1):
         column = name or f"column {number}"
