@@ -1,5 +1,6 @@
 """The errors that callers can handle. Each message names the cause and the remedy."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 
@@ -19,10 +20,11 @@ class JournalError(RetinueError):
     """The journal can't be read or written."""
 
 
-def suggestion(name: str, known: list[str]) -> str:
+def suggestion(name: str, known: Iterable[str]) -> str:
     """The tail of a sentence about a name that is not among the known ones."""
-    close = get_close_matches(name.lower(), known, n=1)
-    return f"; did you mean '{close[0]}'?" if close else ""
+    spellings = {each.lower(): each for each in known}
+    close = get_close_matches(name.lower(), spellings, n=1)
+    return f"; did you mean '{spellings[close[0]]}'?" if close else ""
 
 
 def innermost(error: BaseException) -> BaseException:

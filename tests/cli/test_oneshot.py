@@ -183,6 +183,17 @@ def test_the_demo_needs_no_config_and_reports_on_the_real_folder(world):
     assert unset.returncode == 2 and "-m " in unset.stderr
 
 
+def test_the_demo_takes_a_real_model_and_its_key_from_the_users_config(world, model):
+    world.server("folder")
+    world.config["providers"] = {"mine": {"base_url": model.url, "api_key": "${MY_KEY}"}}
+    world.home.mkdir()
+    (world.home / ".env").write_text("MY_KEY=from-the-dotenv")
+    model.on("Survey", "Surveyed")
+    assert world.cli("demo", "--provider", "mine", "-m", "any").stdout == "Surveyed\n"
+    assert model.requests[0].headers["Authorization"] == "Bearer from-the-dotenv"
+    assert "mcp__folder__file_types" in model.requests[0].tools and not world.logged("folder", "start")
+
+
 @pytest.mark.parametrize("name", ["", *(name for name in _COMMANDS if name != "worker")])
 def test_help_has_examples_that_parse(name, capsys):
     with pytest.raises(SystemExit):

@@ -43,3 +43,8 @@ def test_init_writes_no_model_that_leads_nowhere_but_needs_no_key(world, words, 
     done = world.cli("init", *words.split())
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert world.cli("init", "--provider", "claude", "-m", "claude-sonnet-5").returncode == 0
+
+
+def test_the_next_command_names_the_same_config(world):
+    for words in (("init", "-m", "claude-sonnet-5"), ("mcp", "add", "it", "thing")):
+        assert world.cli(*words, "--config", "my own.yaml").stdout.endswith(" --config 'my own.yaml'\n")

@@ -1,11 +1,9 @@
 """`retinue cron`."""
 
 from argparse import Namespace
-from pathlib import Path
 
 from pydantic_core import to_json
 
-from retinue import UsageError
 from retinue.cli import exits
 from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import orchestrator_for
@@ -38,12 +36,12 @@ def _row(job: JobState) -> tuple[str, ...]:
 async def run(arguments: Namespace) -> int:
     """Nobody is asked anything, even at a terminal: a trial should go as the scheduled run will."""
     watcher = Watcher(arguments)
-    unopened = orchestrator_for(arguments)
-    if (job := unopened.config.cron.get(arguments.name)) and job.workdir:
-        arguments.workspace = unopened.expand(job.workdir)  # so that its servers start there too
-    elif job and Path.cwd() == Path.home().resolve():
-        # System cron starts there, and the job's tools could then change any of the user's files.
-        raise UsageError(f"the job would work in your home folder; set cron.{arguments.name}.workdir")
-    async with orchestrator_for(arguments) as orchestrator:
+    orchestrator = orchestrator_for(arguments)
+    Job(orchestrator, arguments.name).refuse_home()
+    if workdir := orchestrator.config.cron[arguments.name].workdir:
+        # Servers start in the orchestrator's workspace, which is fixed as the config is read.
+        arguments.workspace = orchestrator.expand(workdir)
+        orchestrator = orchestrator_for(arguments)
+    async with orchestrator:
         with saying_how_to_resume(watcher, arguments):
             return await watcher.see_out(await Job(orchestrator, arguments.name).start())

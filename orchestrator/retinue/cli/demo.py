@@ -39,11 +39,14 @@ async def demo(arguments: Namespace) -> int:
     if arguments.print_config:
         show(json.dumps(config, indent=2))
         return exits.COMPLETED
-    is_scripted = not (arguments.model or arguments.provider or arguments.base_url)
-    if not is_scripted:
-        del config["model"]
-    async with Orchestrator.from_config(config, workers=arguments.workers, launcher=arguments.launcher) as orchestrator:
-        handle = orchestrator.submit(
+    is_scripted = not (arguments.model or arguments.provider or arguments.base_url or arguments.config)
+    # A real model needs the user's own config, for its providers and the keys in the .env beside it.
+    source = {"model": config["model"]} if is_scripted else arguments.config
+    async with (
+        Orchestrator.from_config(source, workers=arguments.workers, launcher=arguments.launcher) as orchestrator,
+        orchestrator.conversation(servers=config["mcp_servers"]) as conversation,
+    ):
+        handle = conversation.submit(
             _PROMPT + " ".join(_SURVEYS.values()),
             toolsets=["delegation", "folder"],
             front_end="cli",
@@ -53,7 +56,7 @@ async def demo(arguments: Namespace) -> int:
         )
         code = await Watcher(arguments).see_out(handle)
         result = await handle
-    if is_scripted and code == exits.COMPLETED:
+    if is_scripted and code == exits.COMPLETED and not arguments.quiet:
         calls = sum(child.tool_calls for child in result.children)
         agents = count(len(result.children), "sub-agent")
         write(

@@ -10,6 +10,7 @@ import anyio
 
 from retinue import Ask, Orchestrator, RunArguments, UsageError
 from retinue.cli import exits, garbage
+from retinue.errors import innermost
 
 _on_ctrl_c: list[Callable[[], None]] = []
 
@@ -18,10 +19,7 @@ def run(command: Coroutine[Any, Any, int]) -> int:
     try:
         return anyio.run(_until_signalled, command, backend_options={"use_uvloop": True})
     except BaseExceptionGroup as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        raise error from None
+        raise innermost(group) from None
 
 
 async def _until_signalled(command: Coroutine[Any, Any, int]) -> int:

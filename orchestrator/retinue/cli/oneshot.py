@@ -1,6 +1,5 @@
 """One run, new or resumed. Standard output holds only the answer."""
 
-import shlex
 import time
 from argparse import Namespace
 from collections.abc import Coroutine, Iterator
@@ -11,7 +10,7 @@ from retinue import RetinueError, RunSummary
 from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import orchestrator_for, run_arguments
 from retinue.cli.prompts import read_prompt
-from retinue.cli.text import complain
+from retinue.cli.text import command_line, complain
 
 
 def oneshot(arguments: Namespace) -> Coroutine[Any, Any, int]:
@@ -50,7 +49,6 @@ def saying_how_to_resume(watcher: Watcher, arguments: Namespace) -> Iterator[Non
     except BaseException as error:
         started, url = watcher.board.started, getattr(arguments, "url", None)
         if started and not watcher.board.finished and not isinstance(error, RetinueError):
-            where = ["--url", url] if url else ["--config", arguments.config] if arguments.config else []
             what = "the run goes on in the service; follow it with" if url else "interrupted; carry on with"
-            complain(f"{what}: {shlex.join(['retinue', 'resume', started.run_id, *where])}")
+            complain(f"{what}: {command_line('resume', started.run_id, url=url, config=arguments.config)}")
         raise

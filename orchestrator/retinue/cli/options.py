@@ -4,6 +4,8 @@ import argparse
 from argparse import ArgumentParser
 from typing import Any
 
+_LARGEST = 2**53  # as good as no limit, and SQLite, msgpack and JSON all carry it
+
 
 def add_config(parser: ArgumentParser, default: Any = None) -> None:
     parser.add_argument(
@@ -46,6 +48,11 @@ def add_model(parser: ArgumentParser) -> None:
 
 
 def add_run(parser: ArgumentParser) -> None:
+    add_terms(parser)
+    add_workers(parser)
+
+
+def add_terms(parser: ArgumentParser) -> None:
     add_selection(parser)
     add_model(parser)
     add = parser.add_argument_group("run").add_argument
@@ -53,7 +60,6 @@ def add_run(parser: ArgumentParser) -> None:
     add("--strict", action="store_true", help="stop before any model call if a toolset or server is missing")
     add("--yolo", action="store_true", help="approve every call that approvals.deny does not forbid")
     add("--max-turns", type=positive, metavar="N", help="the top-level agent's limit of model turns")
-    add_workers(parser)
 
 
 def add_workers(parser: ArgumentParser) -> None:
@@ -104,7 +110,7 @@ def _address(text: str) -> str:
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("has to be a whole number of at least 1")
-    return int(text)
+    return min(int(text), _LARGEST)
 
 
 def command(name: str, function: str, description: str, *examples: str, workers: bool = False) -> ArgumentParser:

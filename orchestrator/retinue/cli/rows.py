@@ -6,12 +6,13 @@ import sqlite3
 import sys
 from argparse import Namespace
 from contextlib import ExitStack, closing, nullcontext
-from difflib import get_close_matches
 
 from retinue import Notice, Orchestrator, Result, RetinueError, RunArguments, UsageError
 from retinue.cli import exits, loop
 from retinue.cli.asking import terminal_asker
+from retinue.cli.display.wording import spent, spoken
 from retinue.cli.text import complain, count, one_line, show
+from retinue.errors import suggestion
 from retinue.frontends.rows.job import Job, read_schema
 from retinue.frontends.rows.ledger import Entry, Ledger
 from retinue.frontends.rows.results import Results, out_path
@@ -86,7 +87,7 @@ def _dry_run(ledger: Ledger, arguments: Namespace) -> int:
 async def _run(batch: Batch, arguments: Namespace) -> int:
     ask, bar = terminal_asker(), None
     if sys.stderr.isatty() and not arguments.quiet:
-        from retinue.frontends.rows.progress import Bar
+        from retinue.cli.display.bar import Bar
 
         bar = Bar(batch.tally)
         ask = ask and bar.making_way_for(ask)
@@ -99,7 +100,7 @@ async def _run(batch: Batch, arguments: Namespace) -> int:
                 complain(str(notice))
         if result.status != "completed" and batch.tally.failed <= _FAILURES_SHOWN:
             row = f"row {entry.number}" + (f" ({one_line(entry.id, 40)})" if entry.id else "")
-            complain(f"{row} {result.status.replace('_', ' ')}: {result.error}")
+            complain(f"{row} {spoken(result.status)}: {result.error}")
         if bar:
             bar.update()
 
@@ -119,24 +120,23 @@ async def _check_agent(orchestrator: Orchestrator, arguments: Namespace) -> None
         report = await orchestrator.tools(loop.toolsets_in(arguments), block=arguments.block, front_end="map")
     agents = [agent.name for agent in report.agents]
     if arguments.agent not in agents:
-        close = get_close_matches(arguments.agent, agents, n=1)
-        hint = f"did you mean '{close[0]}'?" if close else f"the agents are: {', '.join(agents) or 'none'}"
+        hint = suggestion(arguments.agent, agents) or f"; the agents are: {', '.join(agents) or 'none'}"
         faults = [notice.text for notice in report.notices if notice.level != "note"]
-        raise UsageError("\n".join([f"there is no agent '{arguments.agent}'; {hint}", *faults]))
+        raise UsageError("\n".join([f"there is no agent '{arguments.agent}'{hint}", *faults]))
 
 
 def _summary(batch: Batch, ledger: Ledger, out: str) -> str:
     tally = batch.tally
     left = tally.due - tally.statuses.total()
     numbers = {
-        **{status.replace("_", " "): number for status, number in sorted(tally.statuses.items())},
+        **{spoken(status): number for status, number in sorted(tally.statuses.items())},
         "done before": ledger.wanted - tally.due,
         "still to do": left,
         "past --limit": ledger.total - ledger.wanted,
     }
     parts = ", ".join(f"{number:,} {what}" for what, number in numbers.items() if number)
     again = "; run the same command again to do the rest" if left or tally.failed else ""
-    return f"{count(ledger.total, 'row')}: {parts}; {tally.spent}; results in {out}{again}"
+    return f"{count(ledger.total, 'row')}: {parts}; {spent(tally.usage)}; results in {out}{again}"
 
 
 def _note(text: str, arguments: Namespace) -> None:

@@ -13,7 +13,7 @@ from retinue.cli.display import lines, wording
 from retinue.cli.display.board import Board
 from retinue.cli.display.transcript import transcript
 from retinue.cli.loop import orchestrator_for
-from retinue.cli.text import complain, count, inert, one_line, show, show_table, write
+from retinue.cli.text import command_line, complain, count, inert, one_line, show, show_table, write
 
 _PIPED_WIDTH = 140
 _WIDTH_BESIDE_TITLE = 66
@@ -70,7 +70,7 @@ async def show_(arguments: Namespace) -> int:
             results = await orchestrator.results(run.id)
             show(to_json({"run": run, "servers": _servers(board), "results": results}).decode())
         elif arguments.task is None:
-            _show_run(run, board)
+            _show_run(run, board, arguments.config)
         elif not wanted:
             raise UsageError(f"that run has no task '{arguments.task}'; leave the task out to see those that it has")
         elif arguments.json:
@@ -88,16 +88,19 @@ async def _find(orchestrator: Orchestrator, name: str) -> RunSummary:
     return runs[0]
 
 
-def _show_run(run: RunSummary, board: Board) -> None:
+def _show_run(run: RunSummary, board: Board, config: str | None) -> None:
     from retinue.cli.display.tree import Tree
 
     assert board.started
-    selection = board.started.options.toolsets
+    options = board.started.options
+    selection = "the default" if options.toolsets is None else ", ".join(options.toolsets) or "nothing"
+    if options.only is not None:
+        selection += f", narrowed to {', '.join(options.only) or 'nothing'}"
     show_table(
         [
             ("Run", f"{run.id}, from {run.front_end}, {_when(run)}"),
             ("Workspace", run.workspace),
-            ("Selection", "the default" if selection is None else ", ".join(selection) or "nothing"),
+            ("Selection", selection),
         ]
     )
     tree = Tree(board, sys.stdout).whole(time.time() if run.status == "running" else None, _width())
@@ -113,7 +116,7 @@ def _show_run(run: RunSummary, board: Board) -> None:
         show(one_line(text, 1000))
     show(lines.summary(board, run.status))
     if run.resumable:
-        show(f"Carry on with: retinue resume {lines.short_id(run.id)}")
+        show(f"Carry on with: {command_line('resume', lines.short_id(run.id), config=config)}")
 
 
 def _servers(board: Board) -> dict[str, dict[str, int]]:

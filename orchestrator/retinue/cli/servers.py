@@ -2,14 +2,13 @@
 
 import os
 import re
-import shlex
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from retinue import ConfigFile, UsageError
 from retinue.cli import exits
-from retinue.cli.text import complain, count, one_line, show, show_table
+from retinue.cli.text import command_line, complain, count, one_line, show, show_table
 
 
 def add(arguments: Namespace) -> int:
@@ -58,7 +57,8 @@ def add(arguments: Namespace) -> int:
         show(f"It starts in {entry['cwd']}, since its line names a file there.")
     if token in headers.get("Authorization", ""):
         show(f"Put its token in {file.path.with_name('.env')} as {token}=…")
-    show(f"Next: retinue mcp {'login' if arguments.auth == 'oauth' else 'test'} {shlex.quote(arguments.name)}")
+    action = "login" if arguments.auth == "oauth" else "test"
+    show(f"Next: {command_line('mcp', action, arguments.name, config=arguments.config)}")
     return exits.COMPLETED
 
 

@@ -9,6 +9,7 @@ from pydantic.warnings import UnsupportedFieldAttributeWarning
 from retinue import UsageError
 from retinue.cli import exits, loop
 from retinue.cli.text import complain, show
+from retinue.frontends.cron import Job
 from retinue.frontends.service import credentials, listening, serving
 
 
@@ -27,6 +28,8 @@ async def _serve(arguments: Namespace) -> int:
     join_at = arguments.listen or settings.listen
     if workers == 0 and not join_at:
         raise UsageError("with no worker of its own, the service needs --listen tcp://HOST:PORT for remote ones")
+    for name in () if arguments.workspace else orchestrator.config.cron:
+        Job(orchestrator, name).refuse_home()
     host, port = arguments.host or settings.host, settings.port if arguments.port is None else arguments.port
     with listening.bind(host, port) as listener:
         async with orchestrator:

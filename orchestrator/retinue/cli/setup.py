@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from retinue import ConfigFile, UsageError, import_config
 from retinue.cli import exits
-from retinue.cli.text import inert, show
+from retinue.cli.text import command_line, inert, show
 
 _MODEL = """# model:
 #   default: claude-sonnet-5        # the key is read from ANTHROPIC_API_KEY, here or in .env beside this file
@@ -39,7 +39,10 @@ def init(arguments: Namespace) -> int:
         file.append(("" if model else _MODEL) + _REST)
     file.save()
     show(f"Wrote {file.path}.")
-    show("Next: retinue doctor" if arguments.model else "Next: name a model in it, or run `retinue init -m MODEL`.")
+    if arguments.model:
+        show(f"Next: {command_line('doctor', config=arguments.config)}")
+    else:
+        show(f"Next: name a model in it, or run `{command_line('init', '-m', 'MODEL', config=arguments.config)}`.")
     return exits.COMPLETED
 
 

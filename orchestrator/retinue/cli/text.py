@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shlex
 import sys
 from typing import IO
 
@@ -17,7 +18,7 @@ def inert(text: str) -> str:
 
 
 def one_line(text: str, width: int) -> str:
-    line = inert(" ".join(text[: 4 * width].split()))
+    line = inert(" ".join(text.split(maxsplit=width))[: width + 1])
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
@@ -70,6 +71,12 @@ def show_table(rows: list[tuple[str, ...]], indent: str = "") -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         show(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def command_line(*words: str, **options: str | None) -> str:
+    """A command to run next, with those of the options that are set."""
+    given = [word for name, value in options.items() if value for word in (f"--{name}", value)]
+    return shlex.join(["retinue", *words, *given])
 
 
 def count(number: int, noun: str) -> str:

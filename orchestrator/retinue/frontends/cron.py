@@ -5,13 +5,14 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
-from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import anyio
 from pydantic import BaseModel
 
 from retinue import Handle, Orchestrator, Result, RetinueError, RunArguments, RunSummary, UsageError
+from retinue.errors import suggestion
 
 GRACE_SECONDS = 600
 """How late a job may start, so that a restart at the wrong moment loses no run."""
@@ -33,13 +34,17 @@ class Job:
         """Of the `service`'s arguments, a job takes only what it blocks, and its model."""
         jobs = orchestrator.config.cron
         if name not in jobs:
-            close = get_close_matches(name, jobs, n=1)
-            hint = f"did you mean '{close[0]}'?" if close else "`retinue cron list` shows those under `cron`"
-            raise UsageError(f"the config has no job '{name}'; {hint}")
+            hint = suggestion(name, jobs) or "; `retinue cron list` shows those under `cron`"
+            raise UsageError(f"the config has no job '{name}'{hint}")
         self._orchestrator, self._name, self._entry = orchestrator, name, jobs[name]
         self._service = service or {}
         # A service resumes only what a service began.
         self._scheduled, self._by_command = f"cron:{name}", f"cron run:{name}"
+
+    def refuse_home(self) -> None:
+        """For a command that was given no workspace. System cron and a user's systemd start commands in the home."""
+        if self._entry.enabled and not self._entry.workdir and Path.cwd() == Path.home().resolve():
+            raise UsageError(f"the job '{self._name}' would work in your home folder; set cron.{self._name}.workdir")
 
     async def state(self) -> JobState:
         due, zone = self._entry.next_due(time.time()), self._entry.zone

@@ -6,6 +6,7 @@ import signal
 import anyio
 import pytest
 
+from retinue import UsageError
 from support.model import call, echo, pause, say, text_of
 from support.service import Service, lasting_world
 from support.terminal import Terminal
@@ -34,6 +35,13 @@ def test_a_map_that_cannot_start_records_nothing(service, flags, cause):
     done = world.cli(*MAP, "--url", service.url, *flags)
     assert (done.returncode, cause in done.stderr, world.model.sent("Do")) == (2, True, []), done.stderr
     assert not out.exists() or not out.read_text()
+
+
+async def test_a_name_that_no_run_could_have_is_not_blamed_on_the_address(service):
+    async with service.client() as client:
+        for name in ("", "..", "a/b"):
+            with pytest.raises(UsageError, match="the journal has no run"):
+                await client.find_run(name)
 
 
 async def test_a_running_runs_events_can_be_had_without_waiting(service):

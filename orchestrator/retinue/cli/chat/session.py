@@ -1,6 +1,5 @@
 """A chat from its first turn to its last."""
 
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Coroutine
@@ -16,7 +15,7 @@ from retinue.cli.display.watcher import Watcher
 from retinue.cli.loop import catching_ctrl_c, orchestrator_for, run_arguments
 from retinue.cli.oneshot import saying_how_to_resume
 from retinue.cli.prompts import read_prompt
-from retinue.cli.text import complain, count, faint, inert, one_line, show_table, write
+from retinue.cli.text import command_line, complain, count, faint, inert, one_line, show_table, write
 from retinue.cli.tools import show_report
 
 _COMMANDS = {
@@ -107,8 +106,8 @@ class _Chat:
                 _remark("This is a new conversation.")
         finally:
             if self._last_run:
-                config = ["--config", self._arguments.config] if self._arguments.config else []
-                _remark(f"Carry on with: {shlex.join(['retinue', 'chat', '-c', short_id(self._last_run), *config])}")
+                again = command_line("chat", "-c", short_id(self._last_run), config=self._arguments.config)
+                _remark(f"Carry on with: {again}")
 
     async def _recall(self, earlier: RunSummary) -> None:
         self._last_run = earlier.id

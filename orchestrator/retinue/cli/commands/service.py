@@ -29,13 +29,7 @@ def serve_parser(description: str) -> ArgumentParser:
         metavar="FILE",
         help="holds the join secret (default: RETINUE_JOIN_SECRET, else `join-secret` in the home)",
     )
-    options.add_selection(parser)
-    options.add_model(parser)
-    add = parser.add_argument_group("runs").add_argument
-    add("--add-dir", action="append", default=[], metavar="FOLDER", help="let tools work there too; repeatable")
-    add("--strict", action="store_true", help="stop before any model call if a toolset or server is missing")
-    add("--yolo", action="store_true", help="approve every call that approvals.deny does not forbid")
-    add("--max-turns", type=options.positive, metavar="N", help="the top-level agent's limit of model turns")
+    options.add_terms(parser)
     return parser
 
 

@@ -25,7 +25,16 @@ def amount(number: int) -> str:
 
 def price(usage: Usage) -> str:
     """Empty if it is free or unknown."""
-    return f"${usage.cost:.{2 if usage.cost >= 1 else 4}f}" if usage.cost else ""
+    return _dollars(usage.cost) if usage.cost else ""
+
+
+def spent(usage: Usage) -> str:
+    """In full, as the total of a job."""
+    return f"{usage.tokens:,} tokens, {'cost unknown' if usage.cost is None else _dollars(usage.cost)}"
+
+
+def _dollars(cost: float) -> str:
+    return f"${cost:,.{2 if cost >= 1 else 4}f}"
 
 
 def spending(usage: Usage) -> list[str]:

@@ -9,7 +9,7 @@ _TITLE_CHARS = 120
 
 
 def one_line(text: str) -> str:
-    line = visible(" ".join(text[: 4 * _TITLE_CHARS].split()))
+    line = visible(" ".join(text.split(maxsplit=_TITLE_CHARS))[: _TITLE_CHARS + 1])
     return line if len(line) <= _TITLE_CHARS else line[: _TITLE_CHARS - 1] + "…"
 
 

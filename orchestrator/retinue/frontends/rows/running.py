@@ -24,13 +24,6 @@ class Tally:
     def failed(self) -> int:
         return self.statuses.total() - self.statuses["completed"]
 
-    @property
-    def spent(self) -> str:
-        cost = self.usage.cost
-        return f"{self.usage.tokens:,} tokens, " + (
-            "cost unknown" if cost is None else f"${cost:,.{2 if cost >= 1 else 4}f}"
-        )
-
     def add(self, result: Result) -> None:
         self.statuses[result.status] += 1
         self.usage += result.usage

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 
 from retinue import UsageError
+from retinue.errors import suggestion
 
 _PIECE = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _LITERAL = "for a literal brace, write {{ or }}"
@@ -47,7 +47,6 @@ def column_for(name: str, columns: list[str], place: str) -> str:
         raise UsageError(f"{place}: {len(found)} columns are called '{name}'; rename all but one")
     if found:
         return found[0]
-    close = get_close_matches(name, columns, n=1)
     listed = ", ".join(column[:40] for column in columns[:_SHOWN] if column) or "none"
-    hint = f"did you mean '{close[0]}'? " if close else ""
-    raise UsageError(f"{place}: there is no column '{name[:80]}'; {hint}it has: {listed}. In the prompt, {_LITERAL}")
+    hint = suggestion(name, columns) or ";"
+    raise UsageError(f"{place}: there is no column '{name[:80]}'{hint} it has: {listed}. In the prompt, {_LITERAL}")

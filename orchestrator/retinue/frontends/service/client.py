@@ -1,6 +1,7 @@
 """A service's orchestrator, from another process. It has the part of `Orchestrator` that commands use."""
 
 import os
+import re
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self, TypeVar, Unpack
@@ -137,6 +138,8 @@ class RemoteOrchestrator(anyio.AsyncContextManagerMixin):
         return _summaries(await self._wire.call("runs", query=query))
 
     async def find_run(self, name: str) -> RunSummary:
+        if not re.fullmatch(r"[\w-]+", name):  # it would lead to another route
+            raise UsageError(f"the journal has no run '{name}'; `retinue runs` lists them")
         return RunSummary.model_validate(await self._wire.call(path_of(name)))
 
     async def prune(self, days: float, *, interrupted: bool = False, dry_run: bool = False) -> list[RunSummary]:

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import anyio
 
 from retinue import Answer, Ask, Event, Question, RetinueError, UsageError
+from retinue.errors import innermost
 from retinue.frontends.service.bodies import Cancelling, Outcome, Steering, Submission
 from retinue.frontends.service.wire import NotFoundError, Wire, error_of, path_of
 
@@ -84,9 +85,8 @@ class RemoteHandle(Generic[T]):
         try:
             self._outcome.append(await work())
         except Exception as error:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            self._error = error if isinstance(error, RetinueError) else RetinueError(f"the run failed: {error!r}")
+            cause = innermost(error)
+            self._error = cause if isinstance(cause, RetinueError) else RetinueError(f"the run failed: {cause!r}")
         except BaseException:
             self._error = RetinueError(f"the client was closed before the run {self.id} ended")
             raise

@@ -1,9 +1,10 @@
-"""The progress bar, for a terminal only."""
+"""The progress bar of `retinue map`, for a terminal only."""
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from retinue import Answer, Ask, Question
+from retinue.cli.display.wording import spent
 from retinue.frontends.rows.running import Tally
 
 
@@ -36,5 +37,5 @@ class Bar:
 
     def update(self) -> None:
         tally = self._tally
-        description = f"{tally.failed:,} failed, {tally.spent}"
+        description = f"{tally.failed:,} failed, {spent(tally.usage)}"
         self._progress.update(self._task, completed=tally.statuses.total(), description=description)
