@@ -1,10 +1,8 @@
 """A conversation: a series of runs, each of which remembers those before it."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 from typing import Unpack
 
-from retinue.errors import UsageError
 from retinue.events import Event
 from retinue.journal.history import list_runs
 from retinue.runs import starting
@@ -14,20 +12,11 @@ from retinue.runs.services import Services
 from retinue.tasks import Result, Task, as_task
 
 
-@dataclass
-class LatestTurn:
-    """Shared by all who have one conversation open, so that it never forks."""
-
-    run_id: str | None = None
-
-
 class Conversation:
-    def __init__(self, name: str, services: Services, arguments: RunArguments, latest: LatestTurn) -> None:
+    def __init__(self, name: str, services: Services, arguments: RunArguments) -> None:
         self.id = name
-        self.is_new = latest.run_id is None
         self._services = services
         self._arguments = arguments
-        self._latest = latest
         self._handle: Handle[Result] | None = None
 
     async def run(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Result:
@@ -35,13 +24,9 @@ class Conversation:
 
     def submit(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Handle[Result]:
         """The arguments override the conversation's own, for this turn."""
-        last = self._latest.run_id
-        if last in self._services.runs:
-            raise UsageError("the conversation's last turn is still going; await it, steer it or cancel it")
         task = as_task(task)
         run = starting.new_run(self._services, self._arguments | arguments, conversation=self.id)
-        self._handle = starting.start_one(run, task, (last, "1") if last else None)
-        self._latest.run_id = run.id
+        self._handle = starting.start_turn(run, task, self.id)
         return self._handle
 
     async def events(self) -> AsyncIterator[Event]:

@@ -6,14 +6,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
-from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
 
 from retinue.config.loading import ConfigSource, Setup, load, validate
 from retinue.config.schema import Config
-from retinue.conversation import Conversation, LatestTurn
+from retinue.conversation import Conversation
 from retinue.errors import UsageError, innermost
 from retinue.events import Event
 from retinue.journal.history import RunSummary, find_run, list_runs, prune
@@ -52,7 +51,6 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         self._launcher = launcher
         self._functions = Functions(RESERVED_NAMES)
         self._listeners: list[Callable[[Event], None]] = []
-        self._latest_turns = WeakValueDictionary[str, LatestTurn]()
         self._open: Services | None = None
 
     @classmethod
@@ -109,7 +107,7 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
     def submit(self, task: str | Task, **arguments: Unpack[RunArguments]) -> Handle[Result]:
         """Like `run`, but it returns at once."""
         task = as_task(task)
-        return starting.start_one(self._new_run(arguments), task, None)
+        return starting.start_one(self._new_run(arguments), task)
 
     def submit_all(self, tasks: Iterable[str | Task], **arguments: Unpack[RunArguments]) -> Handle[list[Result]]:
         """Like `map`, but it returns at once."""
@@ -133,11 +131,7 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
     ) -> AsyncIterator[Conversation]:
         """Start a conversation, or carry on the one of this name. `servers` are its own, and end with it."""
         services = replace(self._services, toolbox=self._services.toolbox.overlay())
-        name = name or os.urandom(12).hex()
-        latest = self._latest_turns.setdefault(name, LatestTurn())
-        for run in await self.runs(1, conversation=name):
-            latest.run_id = latest.run_id or run.id
-        conversation = Conversation(name, services, {"ask": self._ask, **arguments}, latest)
+        conversation = Conversation(name or os.urandom(12).hex(), services, {"ask": self._ask, **arguments})
         try:
             for key, config in _servers(servers or {}).mcp_servers.items():
                 services.toolbox.add(key, config, starting.folder(arguments.get("workspace") or self._setup.workspace))

@@ -1,5 +1,6 @@
 """What a caller asks for, and what comes back."""
 
+import math
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -29,10 +30,12 @@ def _schema_of(model: type[BaseModel]) -> dict[str, Any]:
     return model.model_json_schema()
 
 
-def check_depth(value: Any) -> None:
-    """What is nested much deeper could be journalled, but not read back."""
+def check_json(value: Any) -> None:
+    """Refuses what could be journalled, but not read back as it was."""
     level = [value]
     for _ in range(_DEEPEST_JSON + 1):
+        if any(isinstance(node, float) and not math.isfinite(node) for node in level):
+            raise ValueError("it holds a number that is not finite, or is beyond 1e308; use a smaller one")
         nodes = {id(node): node for node in level if isinstance(node, dict | list)}  # a cycle must not multiply
         if not nodes:
             return
@@ -76,8 +79,8 @@ class Task(Record):
 
     @field_validator("output_schema")
     @classmethod
-    def _is_shallow(cls, schema: Any) -> Any:
-        check_depth(schema)
+    def _is_plain_json(cls, schema: Any) -> Any:
+        check_json(schema)
         return schema
 
     @property

@@ -4,7 +4,7 @@ import threading
 import anyio.from_thread
 
 from retinue.journal import history
-from retinue.journal.ownership import Claim, is_owned
+from retinue.journal.ownership import claim_run, is_owned
 from support.model import pause
 from support.world import wait_for
 
@@ -14,10 +14,9 @@ def test_one_who_only_looks_at_a_lock_is_not_taken_for_its_owner(tmp_path):
     with (tmp_path / "locks" / "run").open("w") as looker:
         fcntl.flock(looker, fcntl.LOCK_SH)
         (leaving := threading.Timer(0.05, fcntl.flock, (looker, fcntl.LOCK_UN))).start()
-        claim = Claim(tmp_path, "run")
-        leaving.join()
-    assert is_owned(tmp_path, "run")
-    claim.release()
+        with claim_run(tmp_path, "run"):
+            leaving.join()
+            assert is_owned(tmp_path, "run")
 
 
 async def test_a_run_that_ends_while_it_is_being_listed_is_not_called_interrupted(world, model, monkeypatch):

@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
-from retinue import Task
-from retinue.runs.answers import Accepted, Judge, parser_for
+from retinue.runs.answers import Accepted, Judge
 from retinue.runs.endings import Ending
+from retinue.runs.parsers import Parsers
 from retinue_protocol.conversation import Reply
 
 TOOLS = {"read_file"}
@@ -21,36 +19,36 @@ CALL = '{"name": "read_file", "arguments": {"path": "a"}}'
         "<tool_call>\n<function=read_file>",
     ],
 )
-def test_a_call_written_as_text_is_corrected_twice_and_then_fails(text):
+async def test_a_call_written_as_text_is_corrected_twice_and_then_fails(text):
     judge = Judge(None)
     for _ in range(2):
-        assert "nothing ran" in judge.verdict(Reply(text=text), TOOLS)
+        assert "nothing ran" in await judge.verdict(Reply(text=text), TOOLS)
     with pytest.raises(Ending) as caught:
-        judge.verdict(Reply(text=text), TOOLS)
+        await judge.verdict(Reply(text=text), TOOLS)
     assert "--jinja" in caught.value.reason
 
 
 @pytest.mark.parametrize(
     "text", ['{"name": "read_file", "uses": 3}', f"Call it like this: {CALL}", CALL.replace("read_file", "other")]
 )
-def test_an_answer_about_a_tool_is_an_answer(text):
-    assert Judge(None).verdict(Reply(text=text), TOOLS) == Accepted(text)
+async def test_an_answer_about_a_tool_is_an_answer(text):
+    assert await Judge(None).verdict(Reply(text=text), TOOLS) == Accepted(text)
 
 
-def test_a_flood_of_white_space_does_not_hang_the_judge():
+async def test_a_flood_of_white_space_does_not_hang_the_judge():
     flood = "\n" * 300_000
-    assert "schema" in Judge(parser_for({})).verdict(Reply(text=f"{flood}```{flood}x"), TOOLS)
+    assert "schema" in await Judge(await Parsers().get({})).verdict(Reply(text=f"{flood}```{flood}x"), TOOLS)
 
 
-def test_a_cut_off_answer_is_continued_and_joined():
+async def test_a_cut_off_answer_is_continued_and_joined():
     judge = Judge(None)
-    assert "cut off" in judge.verdict(Reply(text="The begin", stop="cut_off"), TOOLS)
-    assert judge.verdict(Reply(text="ning."), TOOLS) == Accepted("The beginning.")
+    assert "cut off" in await judge.verdict(Reply(text="The begin", stop="cut_off"), TOOLS)
+    assert await judge.verdict(Reply(text="ning."), TOOLS) == Accepted("The beginning.")
 
 
-def test_a_refusal_is_a_failure():
+async def test_a_refusal_is_a_failure():
     with pytest.raises(Ending):
-        Judge(None).verdict(Reply(text="I can't.", stop="refused"), TOOLS)
+        await Judge(None).verdict(Reply(text="I can't.", stop="refused"), TOOLS)
 
 
 async def test_an_empty_answer_fails_and_a_bare_claim_shows_that_no_tool_ran(world, model):
@@ -60,19 +58,3 @@ async def test_an_empty_answer_fails_and_a_bare_claim_shows_that_no_tool_ran(wor
         empty, claim = await orchestrator.map(["empty", "claim"], toolsets=[])
     assert (empty.status, empty.error, empty.usage.requests) == ("failed", "the model gave an empty answer", 3)
     assert (claim.status, claim.tool_calls) == ("completed", 0)
-
-
-@pytest.mark.parametrize("pattern", ["^([a-z]+ ?)+$", "^(?!x)[a-z ]+$"])
-def test_a_pattern_is_checked_without_backtracking_for_hours(pattern):
-    parse = parser_for({"items": {"pattern": pattern}})
-    assert parse('["some words", 7]') == ["some words", 7]
-    with pytest.raises(ValueError, match="does not match"):
-        parse(f'["{"a" * 60}!"]')
-
-
-def test_a_schema_or_an_answer_too_deep_for_the_journal_is_refused():
-    deep = '{"items":' * 100 + "{}" + "}" * 100
-    with pytest.raises(ValueError, match="nested more than 64"):
-        Task(goal="go", output_schema=json.loads(deep))
-    with pytest.raises(ValueError, match="nested more than 64"):
-        parser_for({})(deep)

@@ -79,8 +79,9 @@ async def test_a_conversation_outlives_a_rejected_prompt_and_does_not_fork(world
     model.on("", prompts)
     async with (
         world.orchestrator() as orchestrator,
+        world.orchestrator() as other,  # it shares only the home, as another process would
         orchestrator.conversation("mine") as first,
-        orchestrator.conversation("mine") as second,
+        other.conversation("mine") as second,
     ):
         handle = first.submit("one")
         with pytest.raises(UsageError, match="last turn is still going"):

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import anyio
 import pytest
+from aiohttp import web
 
 from retinue import Image, Task
-from support.model import call, delegate, pause, say
+from support.model import call, delegate, echo, pause, say
 from support.streams import APIS, reply
 from support.vendor import HANG, refusal, serve
 from support.world import until, workers_of
@@ -259,3 +260,12 @@ async def test_a_key_in_extra_body_is_hidden_when_the_server_echoes_the_request(
     world.config["model"]["extra_body"] = {"upstream": {"api_key": KEY, "prompt_cache_key": "my-project"}}
     model.on("go", lambda request: refusal(422, f"unknown field: {request.body['upstream']}"))
     assert "'[redacted]', 'prompt_cache_key': 'my-project'" in (await world.run("go", toolsets=[])).error
+
+
+async def test_a_number_too_large_to_pass_on_does_not_reach_a_server_as_null(world, model):
+    world.server("db")
+    made = {"index": 0, "id": "a", "function": {"name": "mcp__db__effect", "arguments": '{"name": 1e999}'}}
+    chunk = json.dumps({"choices": [{"delta": {"tool_calls": [made]}, "finish_reason": "tool_calls"}]})
+    model.on("go", lambda _: web.Response(text=f"data: {chunk}\n\n", content_type="text/event-stream"), echo)
+    assert "was not run: it holds a number" in (await world.run("go", toolsets=["db"])).text
+    assert not world.logged("db", "effect")

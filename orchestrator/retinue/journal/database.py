@@ -1,10 +1,10 @@
-"""The journal's file and its format. Everything here blocks, so it runs in a thread."""
+"""The journal's file and its format. What may wait for a lock runs in a thread."""
 
 import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +108,12 @@ class Database:
     def query(self, statement: str, *parameters: object) -> list[Any]:
         with self._explained():
             return self._connection.execute(statement, parameters).fetchall()
+
+    def last_turn(self, conversation: str) -> str | None:
+        """This never waits: it has a connection of its own, and in WAL mode no writer holds up a reader."""
+        query = "SELECT run FROM runs WHERE rowid = (SELECT max(rowid) FROM runs WHERE conversation = ?)"
+        with self._explained(), closing(sqlite3.connect(self.path)) as connection:
+            return next((run_id for (run_id,) in connection.execute(query, (conversation,))), None)
 
     def close(self) -> None:
         self._connection.close()

@@ -92,6 +92,10 @@ class Journal:
                 return
             after = rows[-1][0]
 
+    def last_turn(self, conversation: str) -> str | None:
+        """The id of the conversation's latest run that has been committed."""
+        return self._database.last_turn(conversation)
+
     def parse(self, kind: str, body: str) -> Event:
         try:
             return BY_TYPE[kind].model_validate_json(body)

@@ -2,31 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-import anyio.to_thread
-from pydantic import BaseModel, ValidationError
-from pydantic_core import SchemaError as UnsupportedPatternError
-from pydantic_core import SchemaValidator, core_schema, from_json, to_json
+from pydantic import ValidationError
 
 from retinue import events
-from retinue.errors import UsageError
 from retinue.runs.endings import Ending
-from retinue.tasks import check_depth
+from retinue.runs.parsers import Parser
 from retinue_protocol.arguments import faults_of
 from retinue_protocol.conversation import Reply
 
 _CORRECTIONS = 2
-_PARSERS_KEPT = 100
 _GO_ON = "Your reply was cut off. Go on exactly where it stopped, and be brief."
 _NAMED = r'(?:\[?\s*+\{\s*+"(?:name|tool)"\s*+:\s*+"(?=[\w-]++"\s*+,\s*+"(?:arg|param|input))|<function=)([\w-]+)'
 # A call is the start of the reply, or it follows some words inside a chat template's own marker.
 _CALL_IN_TEXT = re.compile(rf"(?:\A\s*+(?:```\w*+)?|(?<!`)(?:<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\]))\s*+{_NAMED}")
 _FENCED = re.compile(r"```(?:json)?[ \t\r]*+\n(.*?)```", re.DOTALL)
-
-Parser = Callable[[str], Any]
 
 
 class Accepted(NamedTuple):
@@ -41,7 +33,7 @@ class Judge:
         self._parser = parser
         self._corrections = Counter[str]()
 
-    def verdict(self, reply: Reply, tools: Container[str]) -> Accepted | str:
+    async def verdict(self, reply: Reply, tools: Container[str]) -> Accepted | str:
         """The answer, or what to tell the model so that it gives one. Raises once it has been told enough."""
         text, self.begun = self.begun + reply.text, ""
         if reply.stop == "refused":
@@ -58,7 +50,7 @@ class Judge:
             )
             return self._correct(cause, "That call was only text, and nothing ran. Make it as a real tool call.")
         try:
-            return Accepted(text, self._parser(_json_in(text)) if self._parser else None)
+            return Accepted(text, await self._parser(_json_in(text)) if self._parser else None)
         except ValueError as error:
             fault = faults_of(error) if isinstance(error, ValidationError) else str(error)[:1000]
             told = f"That answer does not fit the schema: {fault}. Answer again, with only the JSON."
@@ -86,67 +78,3 @@ def _begun_in(past: Iterable[events.Event]) -> str:
 def _json_in(text: str) -> str:
     is_bare = text.lstrip().startswith(("{", "[", '"'))
     return str(blocks[0]) if not is_bare and len(blocks := _FENCED.findall(text)) == 1 else text
-
-
-class Parsers:
-    """Tasks with the same schema share its parser."""
-
-    def __init__(self) -> None:
-        self._known: dict[object, Parser] = {}
-
-    async def get(self, schema: dict[str, Any] | type[BaseModel]) -> Parser:
-        key = to_json(schema) if isinstance(schema, dict) else schema
-        if (parser := self._known.get(key)) is None:
-            parser = await anyio.to_thread.run_sync(parser_for, schema)
-            if len(self._known) < _PARSERS_KEPT:  # each task of a long stream may have its own
-                self._known[key] = parser
-        return parser
-
-
-def parser_for(schema: dict[str, Any] | type[BaseModel]) -> Parser:
-    """It loads a library, so call it in a thread."""
-    if not isinstance(schema, dict):
-        return schema.model_validate_json
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    kind = validators.validator_for(schema, Draft202012Validator)
-    try:
-        kind.check_schema(schema)
-    except SchemaError as error:
-        raise UsageError(f"output_schema is not a valid JSON Schema: {error.message} (at {error.json_path})") from None
-    # An empty registry: the default one fetches whatever URL a $ref names.
-    rules = {key: value for key, value in schema.items() if key != "$schema"}  # or a $ref to # would drop `_pattern`
-    careful = validators.extend(kind, {"pattern": _pattern})  # type: ignore[no-untyped-call]
-    validator = careful(rules, registry=Registry())
-
-    def parse(text: str) -> Any:
-        value = from_json(text, allow_inf_nan=False)
-        check_depth(value)
-        try:
-            fault = best_match(validator.iter_errors(value))
-        except (Unresolvable, RecursionError):
-            raise Ending("failed", "output_schema has a $ref that leads nowhere; define it under $defs") from None
-        if fault:
-            raise ValueError(f"{fault.json_path}: {fault.message}")
-        return value
-
-    return parse
-
-
-def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[Any]:
-    from jsonschema import ValidationError as Mismatch
-
-    if isinstance(value, str) and not _matcher(pattern)(value):
-        yield Mismatch(f"{value!r} does not match {pattern!r}")
-
-
-@lru_cache(256)
-def _matcher(pattern: str) -> Callable[[str], object]:
-    """In linear time where it can be: `re` may take hours over `^([a-z]+ ?)+$`, and every run would wait."""
-    try:
-        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-    except UnsupportedPatternError:
-        return re.compile(pattern).search

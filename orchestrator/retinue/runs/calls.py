@@ -15,6 +15,7 @@ from retinue.events import Event
 from retinue.questions import Answer, Question
 from retinue.runs.approvals import NotApprovedError
 from retinue.runs.repeats import Repeats
+from retinue.tasks import check_json
 from retinue.tools.search import Invoke
 from retinue.tools.source import UNKNOWN_OUTCOME, Output
 from retinue.toolsets.catalogue import Tool
@@ -140,7 +141,7 @@ class Calls:
         try:
             call = self._unwrapped(call)
             tool = self._granted(call, inner)
-            arguments, caller = from_json(call.arguments), OpenCall(self._task, call.id)
+            arguments, caller = _arguments_of(call), OpenCall(self._task, call.id)
             await self._task.run.approvals.check(tool, arguments, caller)
             self._task.emit(events.CallStarted(call=call, server=tool.server, inner=inner))
             began = True
@@ -193,6 +194,14 @@ class Calls:
     def _send(self, result: ToolResult) -> None:
         if attempt := self._task.placement.attempt:
             attempt.tell(bus.CallAnswered, result=result)
+
+
+def _arguments_of(call: Call) -> Any:
+    try:
+        check_json(arguments := from_json(call.arguments))
+    except ValueError as error:
+        raise ToolError(f"this call was not run: {error}") from None
+    return arguments
 
 
 def _gist_of(output: Output) -> str:

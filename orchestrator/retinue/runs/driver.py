@@ -109,11 +109,12 @@ class Driver:
         elif task.messages:
             self.judge.begun = ""
         else:
-            verdict = self.judge.verdict(reply, task.view.callable)
-            if isinstance(verdict, Accepted):
+            verdict = await self.judge.verdict(reply, task.view.callable)
+            if not isinstance(verdict, Accepted):
+                task.messages.append(verdict)
+            elif not task.messages:  # one may have come while the answer was checked
                 self.answer = verdict
                 raise Ending("completed")
-            task.messages.append(verdict)
 
     async def take_prompts(self) -> list[Prompt]:
         """What the task is to hear before its next turn: results of background children, and messages."""

@@ -11,16 +11,16 @@ import anyio.to_thread
 from retinue import events
 from retinue.config.schema import NamedAgent
 from retinue.errors import RetinueError, UsageError
-from retinue.journal.ownership import Claim
+from retinue.journal.ownership import claim_run
 from retinue.journal.replay import Past, PastRun
 from retinue.questions import Ask
-from retinue.runs.answers import Parsers
 from retinue.runs.approvals import Approvals
 from retinue.runs.budget import Budget
 from retinue.runs.endings import Ending
 from retinue.runs.feed import Feed
 from retinue.runs.granting import grant_for, no_wider_than_before
 from retinue.runs.options import RunOptions
+from retinue.runs.parsers import Parsers
 from retinue.runs.routes import Routes
 from retinue.runs.services import Services
 from retinue.runs.surroundings import Surroundings
@@ -83,7 +83,7 @@ class Run:
     def open(self, title: str) -> None:
         """From here on the run is in the journal."""
         if self.is_new:
-            self.cleanup.callback(Claim(self.services.setup.home, self.id).release)
+            self.cleanup.enter_context(claim_run(self.services.setup.home, self.id))
             variables, url = self.services.setup.variables, self.options.base_url
             variables.note_pairs([("", url or "")])
             options = self.options.model_copy(update={"base_url": url and variables.hide(url)})

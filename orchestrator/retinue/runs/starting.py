@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from retinue.errors import UsageError
 from retinue.journal.history import find_run
-from retinue.journal.ownership import Claim
+from retinue.journal.ownership import claim_run, claim_turn
 from retinue.journal.replay import Past, read_run
 from retinue.questions import Ask
 from retinue.runs.execution import Execution
@@ -42,9 +42,19 @@ def new_run(services: Services, arguments: RunArguments, **more: Any) -> Run:
     return Run(services, options, ask, context)
 
 
-def start_one(run: Run, task: Task, continues: tuple[str, str] | None) -> Handle[Result]:
+def start_one(run: Run, task: Task, continues: tuple[str, str] | None = None) -> Handle[Result]:
     run.open(task.goal)
     return Handle(run, _start(run, [run.create(task, 1, continues)]))
+
+
+def start_turn(run: Run, task: Task, conversation: str) -> Handle[Result]:
+    """The last turn is looked up under the claim, so that a conversation never forks, whoever else has it open."""
+    with ExitStack() as claims:
+        claims.enter_context(claim_turn(run.services.setup.home, conversation))
+        last = run.services.journal.last_turn(conversation)
+        handle = start_one(run, task, (last, "1") if last else None)
+        run.cleanup.push(claims.pop_all())
+    return handle
 
 
 def start_all(run: Run, tasks: list[Task]) -> Handle[list[Result]]:
@@ -68,8 +78,8 @@ def start_each(
 
 async def resume(services: Services, name: str, ask: Ask | None, context: Any) -> Handle[list[Result]]:
     run_id = (await find_run(services.journal, services.setup.home, name)).id
-    claim = Claim(services.setup.home, run_id)
-    try:
+    with ExitStack() as claims:
+        claims.enter_context(claim_run(services.setup.home, run_id))
         services.journal.forgive(run_id)
         past = await read_run(services.journal, run_id)
         if past is None or past.finished:
@@ -77,11 +87,10 @@ async def resume(services: Services, name: str, ask: Ask | None, context: Any) -
         if past.started.options.streamed:
             raise UsageError(f"the run {run_id} drew its tasks from a file or a stream; run that command again")
         folder(past.started.options.workspace)
+        if conversation := past.started.options.conversation:
+            claims.enter_context(claim_turn(services.setup.home, conversation))
         run = Run(services, past.started.options, ask, context, past)
-    except BaseException:
-        claim.release()
-        raise
-    run.cleanup.callback(claim.release)
+        run.cleanup.push(claims.pop_all())
     run.open(past.started.title)
     return Handle(run, [_start(run, past.roots)])
 

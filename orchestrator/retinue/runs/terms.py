@@ -9,7 +9,7 @@ from retinue.errors import UsageError, suggestion
 from retinue.journal.replay import Past
 from retinue.models.registry import Model
 from retinue.runs.agents import shortfalls
-from retinue.runs.answers import Parser
+from retinue.runs.parsers import Parser
 from retinue.runs.prompts import system_prompt
 from retinue.tools.workspace import NEED_THE_WORKSPACE, WORKER_TOOLS
 from retinue.toolsets.grant import Grant
