@@ -4,6 +4,8 @@ import anyio
 import pytest
 
 from retinue import Answer
+from retinue.runs.approvals import Clocks
+from support.clock import simulate
 from support.model import call, delegate, echo
 
 
@@ -61,6 +63,22 @@ async def test_always_answers_those_who_are_waiting_too(world, model):
     async with world.orchestrator(ask=ask) as orchestrator:
         results = await orchestrator.map(["job"] * 4, toolsets=["db"])
     assert ([result.text for result in results], len(asked)) == (["dropped"] * 4, 1)
+
+
+def test_the_time_for_an_answer_starts_anew_when_an_earlier_question_is_answered():
+    async def scene():
+        clocks, person = Clocks(300), anyio.Lock()
+
+        async def ask(seconds):
+            with clocks.timing():
+                async with person:
+                    await anyio.sleep(seconds)
+                    return True
+            return False
+
+        return list(await anyio.gather(*map(ask, [200, 200, 200, 9000, 9000]))), round(anyio.current_time())
+
+    assert simulate(scene) == ([True, True, True, False, False], 900)
 
 
 @pytest.mark.parametrize("answer", ["no", None, 1])

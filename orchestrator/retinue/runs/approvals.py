@@ -1,6 +1,9 @@
 """The one policy on which calls need a person's leave, and the asking of that person."""
 
+import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import count
@@ -28,6 +31,25 @@ class NotApprovedError(ToolError):
     """A rule or a person said no, or nobody was there to say yes."""
 
 
+class Clocks:
+    """A person takes questions one by one, so an answer gives those that were asked after it their time anew."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._running: list[anyio.CancelScope] = []
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        with anyio.move_on_after(self._seconds) as clock:
+            self._running.append(clock)
+            try:
+                yield
+                for later in self._running[self._running.index(clock) + 1 :]:
+                    later.deadline = anyio.current_time() + self._seconds
+            finally:
+                self._running.remove(clock)
+
+
 class Approvals:
     def __init__(self, run: "Run", ask: Ask | None, first_number: int) -> None:
         self._run = run
@@ -36,6 +58,7 @@ class Approvals:
         self._numbers = count(first_number)
         self._remembered: dict[tuple[str, str], bool] = {}
         self._turns: dict[tuple[str, str], anyio.Lock] = {}
+        self._clocks = Clocks(run.config.approvals.timeout or math.inf)
 
     @property
     def attended(self) -> bool:
@@ -106,7 +129,7 @@ class Approvals:
         task.emit(events.QuestionAsked(question=question))
         answer = Answer(accepted=False, text="No answer came in time.")
         try:
-            with task.placement.waiting(), anyio.move_on_after(self._run.config.approvals.timeout):
+            with task.placement.waiting(), self._clocks.timing():
                 given = await self._callbacks.call(partial(self._ask, question), self._run.id)
                 if isinstance(given, Answer):
                     answer = given
