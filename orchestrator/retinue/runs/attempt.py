@@ -75,6 +75,8 @@ class Attempt:
 
     async def run_tool(self, call: Call, workspace: Workspace, seen: dict[str, str], approved: bool) -> Outcome | None:
         """Returns None if the worker is lost before it reports."""
+        if self.loss is not None:
+            return None
         first = {} if self._tools_stopped else {"workspace": workspace, "seen": seen}
         self.tell(bus.RunTool, call=call, approved=approved, **first)
         self._tools_stopped = self._tools_stopped or anyio.Event()
