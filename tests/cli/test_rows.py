@@ -119,11 +119,14 @@ def test_degraded_rows_are_done_again_only_on_request(world, rows):
     assert (world.cli(*MAP, "--redo-degraded").returncode, asked(world)) == (0, ["a"])
 
 
-def test_a_run_that_ends_early_still_leaves_a_record_for_each_row(world, rows):
-    rows(*"abcdef")
+def test_a_run_that_ends_early_leaves_a_record_for_each_row_and_wipes_no_answer(world, rows):
+    rows("last")
+    world.cli(*MAP, "--id-column", "name", "-t", "todo")  # other options, so its answer is due again
+    rows(*"abcdef", "last")
     world.model.on("Do", pause(100))
     world.config["budget"] = {"max_seconds": 0.2}
-    assert world.cli(*MAP, "--concurrency", 1).returncode == 1
+    done = world.cli(*MAP, "--id-column", "name", "--concurrency", 1)
+    assert (done.returncode, "1 still to do" in done.stderr, records(world)[-1]["text"]) == (1, True, "did last")
     assert [(r["input"]["name"], r["status"]) for r in records(world)][::5] == [
         ("a", "over_budget"),
         ("f", "cancelled"),

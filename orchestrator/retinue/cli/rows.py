@@ -61,9 +61,10 @@ def _map(arguments: Namespace, stack: ExitStack) -> int:
     if results.degraded:
         degraded = count(results.degraded, "degraded record")
         complain(f"warning: {arguments.out} has {degraded}; put the cause right, and pass --redo-degraded")
-    if code or tally.failed or not arguments.quiet:
+    is_unfinished = tally.failed or tally.left
+    if code or is_unfinished or not arguments.quiet:
         complain(_summary(batch, ledger, arguments.out))
-    return code or (exits.FAILED if tally.failed else exits.DEGRADED if results.degraded else exits.COMPLETED)
+    return code or (exits.FAILED if is_unfinished else exits.DEGRADED if results.degraded else exits.COMPLETED)
 
 
 def _job(arguments: Namespace) -> Job:
@@ -127,15 +128,14 @@ async def _check_agent(orchestrator: Orchestrator, arguments: Namespace) -> None
 
 def _summary(batch: Batch, ledger: Ledger, out: str) -> str:
     tally = batch.tally
-    left = tally.due - tally.statuses.total()
     numbers = {
         **{spoken(status): number for status, number in sorted(tally.statuses.items())},
         "done before": ledger.wanted - tally.due,
-        "still to do": left,
+        "still to do": tally.left,
         "past --limit": ledger.total - ledger.wanted,
     }
     parts = ", ".join(f"{number:,} {what}" for what, number in numbers.items() if number)
-    again = "; run the same command again to do the rest" if left or tally.failed else ""
+    again = "; run the same command again to do the rest" if tally.left or tally.failed else ""
     return f"{count(ledger.total, 'row')}: {parts}; {spent(tally.usage)}; results in {out}{again}"
 
 

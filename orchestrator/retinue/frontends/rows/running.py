@@ -24,6 +24,10 @@ class Tally:
     def failed(self) -> int:
         return self.statuses.total() - self.statuses["completed"]
 
+    @property
+    def left(self) -> int:
+        return self.due - self.statuses.total()
+
     def add(self, result: Result) -> None:
         self.statuses[result.status] += 1
         self.usage += result.usage
@@ -68,4 +72,5 @@ class Batch:
         )
         due = self._ledger.due()
         while left := await draw(due):
-            await keep(left, missed)
+            if not left.record:  # an earlier answer is worth more
+                await keep(left, missed)
