@@ -121,3 +121,10 @@ async def test_roots_never_widen_the_folders_that_a_server_was_given(world, argu
     async with hosting(world) as host:
         roots = json.loads(await host.text("ask", method="roots/list"))["roots"]
     assert [entry["uri"] for entry in roots] == [(world.workspace / root).as_uri()]
+
+
+async def test_a_first_call_leaves_the_server_time_to_apply_its_roots(world):
+    awkward(world, does={"asks_roots": True})
+    async with hosting(world) as host:
+        await host.text("echo")
+    assert world.logged("it", "tools/call")[0]["at"] - world.logged("it", "tools/list")[0]["at"] > 0.2

@@ -1,10 +1,16 @@
 """Second runs of the command, with the SDK's import held up so that each point of the handover is reached."""
 
+import os
+import signal
 import sys
+import time
 from pathlib import Path
 
+import anyio
+import mcp_types as types
 import pytest
 
+from retinue.servers.handover import Handover
 from support.host import awkward, configure
 from support.model import call, echo
 from support.world import wait_for
@@ -25,7 +31,7 @@ CALL = call("mcp__it__echo", text="heard")
 def run_twice(world, model, until, between=lambda: None, step=CALL):
     """The second run's SDK loads only once `until` holds. The logs are those of the second run."""
     model.on("Go", step, echo)
-    assert world.cli("-z", "Go", "-t", "it").returncode == 0
+    assert world.cli("-z", "Go", "-t", "it").returncode in (0, 3) and model.requests
     model.requests.clear()
     (world.folder / "it.log").unlink(missing_ok=True)
     between()
@@ -98,3 +104,59 @@ def test_a_changed_setting_reaches_the_server_at_once(world, model):
     awkward(world)
     assert run_twice(world, model, lambda: world.logged("it", "start"), silence)[0] == 0
     assert "elicitation" not in world.logged("it", "initialize")[0]["params"]["capabilities"] and opened_once(world)
+
+
+def heard_for_a_while(world, event):
+    """Long enough for a head start to let the model be asked."""
+    return lambda: any(time.time() > entry["at"] + 0.5 for entry in world.logged("it", event))
+
+
+def test_a_server_that_asks_for_its_roots_has_them_before_the_first_turn(world, model):
+    def step(_):
+        answered.extend(world.logged("it", "answer"))
+        return CALL
+
+    answered = []
+    awkward(world, does={"asks_roots": True, "page": 10})
+    done = run_twice(world, model, heard_for_a_while(world, "tools/list"), answered.clear, step)
+    assert done[:2] == (0, "heard\n") and answered and opened_once(world)
+
+
+def test_another_error_is_another_answer(world, model):
+    def fail():
+        awkward(world, does={"listing_error": -32603}, required=True)
+
+    awkward(world, does={"listing_error": -32601})
+    code, _, err = run_twice(world, model, heard_for_a_while(world, "tools/list"), fail, "Done")
+    assert code != 0 and "No tools" in err and not model.requests
+
+
+def test_a_cache_that_is_damaged_but_readable_is_not_shown(world, model):
+    def damage():
+        (file,) = (world.home / "mcp-cache").glob("*.json")
+        file.write_text(file.read_text().replace('"goto"', '"gotu"'))
+
+    awkward(world)
+    assert run_twice(world, model, heard_for_a_while(world, "start"), damage)[:2] == (0, "heard\n")
+    assert "mcp__it__goto" in model.requests[0].tools
+
+
+def test_a_call_waits_for_a_server_that_crashed_before_the_sdk_took_over(world, model):
+    def crashed():
+        if seen := list(model.requests):
+            os.kill(world.logged("it", "start")[0]["pid"], signal.SIGKILL)
+            time.sleep(0.2)
+        return bool(seen)
+
+    awkward(world)
+    assert run_twice(world, model, crashed)[:2] == (0, "heard\n")
+    assert len(world.logged("it", "start")) == 2
+
+
+def test_a_handshake_that_a_stateless_server_refused_is_not_sent_again():
+    # This is how the SDK opens one that boots for longer than it waits for the probe.
+    handover = Handover(set())
+    for number, method in enumerate(["server/discover", "initialize", "server/discover", "tools/list"]):
+        handover.lets_out(types.JSONRPCRequest(jsonrpc="2.0", id=number, method=method))
+        anyio.run(handover.lets_in, types.JSONRPCResponse(jsonrpc="2.0", id=number, result={}))
+    assert [step.method for step in handover.finish()] == ["server/discover", "tools/list"]

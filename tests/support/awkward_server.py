@@ -31,6 +31,10 @@ class Awkward:
     ids_as_text = False
     wants_roots = False
     """It lists its tools only once it has been told the roots."""
+    asks_roots = False
+    """It asks for them before it lists its tools, but does not wait."""
+    listing_error = None
+    """It declares no tools, and answers a request for them with this code."""
 
     def __init__(self, log, **settings):
         vars(self).update(settings)
@@ -42,7 +46,7 @@ class Awkward:
 
     def log(self, event, **fields):
         with self._log.open("a") as file:
-            file.write(json.dumps({"event": event, "pid": os.getpid(), **fields}) + "\n")
+            file.write(json.dumps({"event": event, "pid": os.getpid(), "at": time.time(), **fields}) + "\n")
 
     def hear(self, message):
         """Returns whether it is a request."""
@@ -64,9 +68,15 @@ class Awkward:
             case "initialize":
                 result = {"protocolVersion": "2025-11-25", "serverInfo": {"name": "awkward", "version": "1"}}
                 result |= {"capabilities": {"tools": {"listChanged": True}}, "instructions": self.instructions}
+                result |= {"capabilities": {}} if self.listing_error else {}
+            case "tools/list" if self.listing_error:
+                send(id=request["id"], error={"code": self.listing_error, "message": "No tools"})
             case "tools/list":
                 if self.wants_roots:
                     self._call("ask", {"method": "roots/list"}, None, send)
+                if self.asks_roots:
+                    self._answers[number := f"q{next(self._ids)}"] = Queue()
+                    send(id=number, method="roots/list")
                 end = int(params.get("cursor") or 0) + self.page
                 more = {"nextCursor": str(end)} if end < len(self.tools) else {}
                 result = {"tools": self.tools[end - self.page : end], **more}

@@ -29,6 +29,8 @@ _REFRESH_SECONDS = 2
 _CHECK_SECONDS = 10
 _DRAIN_SECONDS = 2
 _RELISTEN_SECONDS = 5
+# A server does not say when it has applied its roots, and a call that overtakes them is judged by other folders.
+_ROOTS_SECONDS = 0.25
 
 # With no handler at all, Python prints the SDK's records to stderr, and they quote URLs that may hold secrets.
 for _logger in ("mcp", "client"):
@@ -52,6 +54,7 @@ class Connection:
         self._wanted_refresh: anyio.Event | None = None
         self._running_refresh: anyio.Event | None = None
         self._doubted = False
+        self._calls_from = 0.0
         self._client = Client(
             screened(transport.streams(self.end), self._screen, self.end),
             client_info=types.Implementation.model_validate(CLIENT_INFO),
@@ -120,6 +123,8 @@ class Connection:
     async def call(
         self, tool: ListedTool, arguments: dict[str, Any], caller: Caller, clock: anyio.CancelScope
     ) -> Output:
+        if anyio.current_time() < self._calls_from:
+            await anyio.sleep_until(self._calls_from)
         try:
             with self._elicitations.during(caller, clock):
                 output = await self._request(tool, arguments, caller)
@@ -188,6 +193,8 @@ class Connection:
             await anyio.sleep(_RELISTEN_SECONDS)
 
     async def _list_roots(self, context: object) -> types.ListRootsResult:
+        if not self._open_calls:
+            self._calls_from = anyio.current_time() + _ROOTS_SECONDS
         roots = [{"uri": root.as_uri(), "name": root.name} for root in self._roots]
         return types.ListRootsResult.model_validate({"roots": roots})
 

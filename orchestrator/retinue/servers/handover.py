@@ -30,8 +30,8 @@ class Handover:
     def lets_out(self, message: types.JSONRPCMessage) -> bool:
         if not isinstance(message, types.JSONRPCRequest | types.JSONRPCNotification):
             return True
-        if message.method == "initialize":
-            self._steps, self._unanswered = [], {}  # a probe that failed is not made again
+        if message.method in ("initialize", "server/discover"):
+            self._steps, self._unanswered = [], {}  # an opening that failed is not tried again
         if isinstance(message, types.JSONRPCRequest):
             self._unanswered[str(message.id)] = len(self._steps)
         self._steps.append(Step(method=message.method, params=_untraced(message.params), answer=None))
@@ -48,7 +48,7 @@ class Handover:
             message.id = await self._handshake_id
         if (at := self._unanswered.pop(str(message.id), None)) is None:
             return False
-        self._steps[at] = self._steps[at].model_copy(update={"answer": digest_of(vars(message))})
+        self._steps[at] = self._steps[at].model_copy(update={"answer": digest_of(message.model_dump())})
         return True
 
 

@@ -17,7 +17,9 @@ FIRST_ID = 2**30
 
 
 def digest_of(answer: dict[str, Any]) -> str:
-    return hashlib.sha256(to_json(answer.get("result"))).hexdigest()
+    """Of an error, the code alone decides what is made of it."""
+    code = error.get("code") if isinstance(error := answer.get("error"), dict) else None
+    return hashlib.sha256(to_json([answer.get("result"), code])).hexdigest()
 
 
 class HeadStart:
@@ -37,18 +39,20 @@ class HeadStart:
                 fields = {"jsonrpc": "2.0", "id": step.answer and number, "method": step.method, "params": step.params}
                 await self._process.write(to_json({k: v for k, v in fields.items() if v is not None}) + b"\n")
                 self.sent.add(step.method)
-                if step.answer and digest_of(await self._answer_to(number)) != step.answer:
+                if step.answer and not await self._is_answered(number, step.answer):
                     return False
             return True
         return False
 
-    async def _answer_to(self, number: int) -> dict[str, Any]:
+    async def _is_answered(self, number: int, expected: str) -> bool:
         while True:
             line = await self._next_line()
             with suppress(ValueError):
-                message = from_json(line)
-                if isinstance(message, dict) and str(message.get("id")) == str(number) and "method" not in message:
-                    return message
+                match from_json(line):
+                    case {"id": _, "method": _}:
+                        return False  # it asks something, such as its roots, and is not ready until the SDK answers
+                    case {"id": answered} as answer if str(answered) == str(number):
+                        return digest_of(answer) == expected
 
     async def _next_line(self) -> bytearray:
         start = searched = self._line_start

@@ -116,7 +116,7 @@ class Keeper:
 
     async def _back_off(self, failures: int) -> None:
         """A server that has worked is waited for. One that never has is reported at once, and may join later."""
-        has_worked = self._connection is not None
+        has_worked = self._connection is not None or self.state == "ready"  # as after a head start
         self._set("connecting" if has_worked else "failed", self.error)
         await anyio.sleep(0.25 * 2 ** (failures - 1))
         if not has_worked:

@@ -39,8 +39,8 @@ class Visit(Record):
     listing: Listing
     steps: tuple[Step, ...] = ()
     """Those that led to just this listing."""
-    settings: str = ""
-    """A digest of what else the steps and the listing depend on."""
+    seal: str = ""
+    """A digest of both, and of the settings that they depend on."""
 
 
 class Memory(NamedTuple):

@@ -94,7 +94,7 @@ class Session:
         head_start, visit = HeadStart(process), self._memory.visit
 
         async def look_ahead() -> None:
-            is_usable = visit and visit.steps and visit.settings == self._settings(opening)
+            is_usable = visit and visit.steps and visit.seal == self._seal(visit.listing, visit.steps, opening)
             if visit and is_usable and await head_start.finds_the_same(visit.steps):
                 self.on_listing(None, visit.listing)
 
@@ -120,14 +120,15 @@ class Session:
         if steps is None and self._memory.visit and self._memory.visit.listing == listing:
             return
         opening = "sse" if opening == "sse" else "handshake" if listing.legacy else "probe"
-        visit = Visit(listing=listing, steps=steps or (), settings=self._settings(opening))
+        visit = Visit(listing=listing, steps=steps or (), seal=self._seal(listing, steps or (), opening))
         if self._memory != (visit, opening):
             self._memory = Memory(visit, opening)
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(remember, self._home, self._address, visit, opening)
 
-    def _settings(self, opening: Opening) -> str:
-        return digest(CLIENT_INFO, opening, self._config.tools, self._config.elicitation, self._address.roots)
+    def _seal(self, listing: Listing, steps: tuple[Step, ...], opening: Opening) -> str:
+        settings = (CLIENT_INFO, opening, self._config.tools, self._config.elicitation, self._address.roots)
+        return digest(listing, steps, settings)
 
 
 async def _load(transport: str) -> None:
