@@ -64,10 +64,10 @@ async def test_a_server_that_has_dropped_the_handshake_since_is_probed_again(wor
     configure(world, command="sh", args=[str(script)])
     async with hosting(world) as host:
         assert host.status.protocol == "2025-11-25"
-    refusal = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32600, "message": "No handshakes"}}
+    refusal = """s/"method".*/"error": {"code": -32600, "message": "No handshakes"}}/"""
     script.write_text(
         f"""read -r first
-        case $first in *'"initialize"'*) echo '{json.dumps(refusal)}'; exec cat >/dev/null; esac
+        case $first in *'"initialize"'*) echo "$first" | sed '{refusal}'; exec cat >/dev/null; esac
         (echo "$first"; cat) | "{SCRIPTS}/mcp-server-time" """
     )
     async with hosting(world) as host:
