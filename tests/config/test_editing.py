@@ -86,3 +86,13 @@ def test_an_edit_never_overwrites_one_that_was_saved_meanwhile(tmp_path):
     with pytest.raises(ConfigError, match="was changed meanwhile"):
         second.save()
     assert load(first.path) == {"mcp_servers": {"a": ENTRY}}
+
+
+@pytest.mark.parametrize("key", ["apiKey", "baseUrl", "api_base"])
+def test_other_spellings_of_a_key_or_an_address_make_the_file_private_too(tmp_path, key):
+    (path := tmp_path / "config.yaml").write_text("model: m\n")
+    path.chmod(0o644)
+    file = ConfigFile(path)
+    file.add(("providers", "own"), {key: "sesame"})
+    file.save()
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -23,7 +23,7 @@ mcp_servers:
     keepalive_interval: 60
     tools: {include: [], prompts: false}
   docs: {url: "https://example.com/mcp", auth: oauth, enabled: false, trust: untrusted}
-  pasted: {command: x, disabled: true}
+  pasted: {command: x, disabled: 1}
 """
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from retinue import ConfigError
 from retinue.config.loading import load
+from retinue.config.variables import Variables
 
 HERMES = """\
 model: {default: some-model, provider: auto, base_url: '', api_mode: ''}
@@ -87,8 +88,9 @@ def test_a_hermes_config_loads_as_it_is(read, saved):
         ("mcp_servers:\n  a: {command: x, tools: {blocked: [y]}}", ":2: .* the keys here are: include, exclude"),
         ("budget: {dollars: 5}", ":1: budget.dollars: unknown key; the keys here are: .*max_cost"),
         ("approvals:\n  denied: [terminal]", ":2: approvals.denied: .* allow, ask, deny"),
+        ("approvals:\n  deny: terminal, write_file", ":2: approvals.deny: write it as a list"),
     ],
-    ids=range(26),
+    ids=range(27),
 )
 def test_a_bad_config_gets_the_file_the_line_and_the_cause(read, text, message):
     with pytest.raises(ConfigError, match=message):
@@ -145,3 +147,9 @@ def test_another_hosts_file_as_the_config_points_to_import(tmp_path):
     (tmp_path / "mcp.json").write_text('{"mcpServers": {"git": {"command": "uvx"}}}')
     with pytest.raises(ConfigError, match="retinue import"):
         load(tmp_path / "mcp.json", home=tmp_path)
+
+
+def test_a_secret_that_starts_with_another_variables_value_is_hidden_whole(tmp_path):
+    variables = Variables({"DB_USER": "administrator", "DB_PASSWORD": "administrator-4711"}, tmp_path)
+    line = variables.expand("${DB_USER}:${DB_PASSWORD}")
+    assert (variables.hide_all(line), variables.hide(line)) == ("${DB_USER}:${DB_PASSWORD}", "administrator:[redacted]")

@@ -63,14 +63,14 @@ def _ended(text: str) -> str:
     return text if not text or text.endswith("\n") else f"{text}\n"
 
 
-def _nested(path: tuple[str, ...], value: Any) -> Any:
-    return {path[0]: _nested(path[1:], value)} if path else value
+def nested(path: tuple[str, ...], value: Any) -> Any:
+    return {path[0]: nested(path[1:], value)} if path else value
 
 
 def _flow(path: tuple[str, ...], value: Any) -> str:
-    return json.dumps(_nested(path, value), ensure_ascii=False)
+    return json.dumps(nested(path, value), ensure_ascii=False)
 
 
 def _block(path: tuple[str, ...], value: Any, indent: int) -> str:
-    dumped = yaml.safe_dump(_nested(path, value), sort_keys=False, allow_unicode=True, width=10_000)
+    dumped = yaml.safe_dump(nested(path, value), sort_keys=False, allow_unicode=True, width=10_000)
     return textwrap.indent(dumped, " " * indent)

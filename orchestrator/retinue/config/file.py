@@ -18,7 +18,7 @@ from retinue.errors import ConfigError, UsageError, suggestion
 from retinue.models.layers import merge
 from retinue.models.places import locate
 
-_MAY_HOLD_A_SECRET = ("'env'", "'args'", "url'", "headers'", "key'", "secret'")
+_MAY_HOLD_A_SECRET = ("'env'", "'args'", "url'", "'api", "headers'", "key'", "secret'", "cert'")
 # What follows one of these is the name of the real program.
 _RUNNER = re.compile(r"npx|uvx|bunx|pipx|node|deno|python[\d.]*")
 _BEFORE_THE_NAME = ("-y", "--yes", "-m", "run")
@@ -51,14 +51,11 @@ class ConfigFile:
     def add(self, path: tuple[str, ...], value: Any) -> None:
         if self.has(*path):
             raise UsageError(f"{self.path} already has {'.'.join(path)}; remove it first, or edit the file")
-        alone = value
-        for key in reversed(path):
-            alone = {key: alone}
-        loading.validate(alone, lambda _: "the new entry")
+        loading.validate(editing.nested(path, value), lambda _: "the new entry")
         if not isinstance(self.data.get(path[0]) or {}, dict):
             loading.parse(self._text.encode(), self.path)  # to say what is wrong there
         self._change(editing.add_entry(self._text, path, value), path, present=True)
-        self._private |= any(word in repr(value) for word in _MAY_HOLD_A_SECRET)
+        self._private |= any(word in repr(value).lower() for word in _MAY_HOLD_A_SECRET)
 
     def add_model(self, settings: dict[str, str]) -> None:
         """Refuses one that leads to no address. Its key may come later."""

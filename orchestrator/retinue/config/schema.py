@@ -19,12 +19,19 @@ def _one_or_many(value: Any) -> Any:
     return [value] if isinstance(value, Mapping | str) else value
 
 
+def _globs(value: Any) -> Any:
+    # A command or a path may hold a comma. Taken whole, `deny: a, b` would guard nothing.
+    if isinstance(value, str) and "," in value:
+        raise ValueError('write it as a list: [a, b] for several entries, or ["a, b"] for one')
+    return _one_or_many(value)
+
+
 def _switch(value: Any) -> Any:
     return {"true": "on", "yes": "on", "false": "off", "no": "off"}.get(str(value).lower(), value)
 
 
 Models = Annotated[tuple[ModelConfig, ...], BeforeValidator(_one_or_many)]
-Globs = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+Globs = Annotated[tuple[str, ...], BeforeValidator(_globs)]
 
 
 class AgentConfig(Section):

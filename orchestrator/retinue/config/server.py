@@ -65,7 +65,7 @@ class ServerConfig(Section):
     @classmethod
     def reshape(cls, data: Any) -> Any:
         # Several hosts write `disabled: true`. Passing it over would start a server that its owner turned off.
-        if isinstance(data, Mapping) and str(data.get("disabled")).lower() in ("true", "yes", "on"):
+        if isinstance(data, Mapping) and str(data.get("disabled")).lower() in ("true", "yes", "on", "1"):
             return {**data, "enabled": False}
         return data
 

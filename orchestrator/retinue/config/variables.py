@@ -36,7 +36,8 @@ class Variables:
             "/": os.sep,
         }
         self.values: Mapping[str, str] = {**editors, **os.environ, **dotenv}
-        self._secrets: list[str] = []
+        # Threads add to these while others read them, so each change and each reading is one operation.
+        self._secrets: set[str] = set()
         self._expanded: dict[str, str] = {}
         self.note_pairs(dotenv.items())
 
@@ -60,9 +61,7 @@ class Variables:
 
     def note_secret(self, value: str) -> None:
         # "Bearer abc": the token alone may be echoed, too.
-        for secret in (value, value.rpartition(" ")[2]):
-            if len(secret) >= _SHORTEST and secret not in self._secrets:
-                self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
+        self._secrets.update([secret for secret in (value, value.rpartition(" ")[2]) if len(secret) >= _SHORTEST])
 
     def note_pairs(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Note the secrets among headers, variables or options: by their names, or by their place in a URL."""
@@ -92,12 +91,14 @@ class Variables:
 
     def hide(self, text: str) -> str:
         """For what tools and models wrote, which must otherwise stay as it is."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[redacted]")
-        return text
+        return self._replace(text, {})
 
     def hide_all(self, text: str) -> str:
         """For errors, where any variable's value may as well be shown by its name."""
-        for value, reference in self._expanded.items():
-            text = text.replace(value, reference)
-        return self.hide(text)
+        return self._replace(text, self._expanded)
+
+    def _replace(self, text: str, references: dict[str, str]) -> str:
+        """The longest first: one that is a part of another would leave the rest of that one in view."""
+        for value in sorted(self._secrets.union(references), key=len, reverse=True):
+            text = text.replace(value, references.get(value, "[redacted]"))
+        return text
