@@ -115,7 +115,7 @@ async def test_typed_results_are_corrected_a_bounded_number_of_times_and_a_miss_
     results = json.loads(result.text)["results"]
     assert [r["status"] for r in results] == ["completed", "completed", "failed", "failed", "failed"]
     assert [child.output for child in result.children[:3]] == [{"n": 1}, {"n": 2}, None]
-    assert "'two' is not of type 'integer'" in model.sent("corrected")[1].messages[-1]["content"]
+    assert '"two" is not of type "integer"' in model.sent("corrected")[1].messages[-1]["content"]
     assert (len(model.sent("prose")), results[2]["summary"]) == (3, "It is three.")
     assert "not a valid JSON Schema" in results[3]["error"]
     assert "$ref" in results[4]["error"]

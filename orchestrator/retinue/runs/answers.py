@@ -33,7 +33,7 @@ class Judge:
         self._parser = parser
         self._corrections = Counter[str]()
 
-    async def verdict(self, reply: Reply, tools: Container[str]) -> Accepted | str:
+    def verdict(self, reply: Reply, tools: Container[str]) -> Accepted | str:
         """The answer, or what to tell the model so that it gives one. Raises once it has been told enough."""
         text, self.begun = self.begun + reply.text, ""
         if reply.stop == "refused":
@@ -50,7 +50,7 @@ class Judge:
             )
             return self._correct(cause, "That call was only text, and nothing ran. Make it as a real tool call.")
         try:
-            return Accepted(text, await self._parser(_json_in(text)) if self._parser else None)
+            return Accepted(text, self._parser(_json_in(text)) if self._parser else None)
         except ValueError as error:
             fault = faults_of(error) if isinstance(error, ValidationError) else str(error)[:1000]
             told = f"That answer does not fit the schema: {fault}. Answer again, with only the JSON."

@@ -109,7 +109,7 @@ class Driver:
         elif task.messages:
             self.judge.begun = ""
         else:
-            verdict = await self.judge.verdict(reply, task.view.callable)
+            verdict = self.judge.verdict(reply, task.view.callable)
             if not isinstance(verdict, Accepted):
                 task.messages.append(verdict)
             elif not task.messages:  # one may have come while the answer was checked

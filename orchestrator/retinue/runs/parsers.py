@@ -1,12 +1,9 @@
 """Turns an answer's text into the output that a task's schema asks for."""
 
-import signal
-import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import anyio
 import anyio.to_thread
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
@@ -15,13 +12,12 @@ from retinue.errors import UsageError
 from retinue.tasks import check_json
 
 if TYPE_CHECKING:
-    from retinue.runs.validation import Validator
+    from jsonschema_rs import ValidationError
 
 _PARSERS_KEPT = 100
-_PROCESSES = 4
-_PROCESSOR_SECONDS = 2
+_QUOTED_CHARS = 400
 
-Parser = Callable[[str], Awaitable[Any]]
+Parser = Callable[[str], Any]
 """Raises ValueError if the answer does not fit."""
 
 
@@ -30,49 +26,47 @@ class Parsers:
 
     def __init__(self) -> None:
         self._known: dict[bytes, Parser] = {}
-        self._processes = anyio.Semaphore(_PROCESSES)
 
     async def get(self, schema: dict[str, Any] | type[BaseModel]) -> Parser:
         if not isinstance(schema, dict):
             return partial(_instance_of, schema)
         if (parser := self._known.get(key := to_json(schema))) is None:
-            parser = partial(self._parse, schema, await anyio.to_thread.run_sync(_validator_for, schema))
+            parser = await anyio.to_thread.run_sync(_parser_for, schema)
             if len(self._known) < _PARSERS_KEPT:  # each task of a long stream may have its own
                 self._known[key] = parser
         return parser
 
-    async def _parse(self, schema: dict[str, Any], validator: "Validator", text: str) -> Any:
-        value = _value_of(text)
-        if fault := await self._check_apart(schema, value) if validator.may_backtrack else validator.fault_in(value):
-            raise ValueError(fault)
+
+def _parser_for(schema: dict[str, Any]) -> Parser:
+    """It loads a library, so it runs in a thread. Unlike `re`, that library's patterns can't backtrack without end."""
+    from jsonschema_rs import ValidationError, validator_for
+
+    try:
+        # Otherwise it would fetch whatever URL or file a $ref names.
+        validator = validator_for(schema, offline=True, validate_formats=False)
+    except ValidationError as error:
+        advice = "; define what a $ref names under $defs" if error.kind.name == "$ref" else ""
+        raise UsageError(f"output_schema is not a valid JSON Schema: {_fault(error)}{advice}") from None
+
+    def parse(text: str) -> Any:
+        try:
+            validator.validate(value := _value_of(text))
+        except ValidationError as error:
+            raise ValueError(_fault(error)) from None
         return value
 
-    async def _check_apart(self, schema: dict[str, Any], value: Any) -> str:
-        """In a process, since `re` holds the interpreter's lock: even in a thread it would hold up every run."""
-        async with self._processes:
-            done = await anyio.run_process(
-                [sys.executable, "-P", "-m", "retinue.runs.validation"],
-                input=to_json([schema, value, _PROCESSOR_SECONDS]),
-                cwd="/",
-                check=False,
-                start_new_session=True,
-            )
-        if done.returncode == -signal.SIGPROF:
-            return f"its patterns found no match in {_PROCESSOR_SECONDS} s; check each string and key against them"
-        if done.returncode:
-            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise UsageError(cause or f"the process that checks the answer ended with status {done.returncode}")
-        return done.stdout.decode()
+    return parse
 
 
-def _validator_for(schema: dict[str, Any]) -> "Validator":
-    """It loads a library, so it runs in a thread."""
-    from retinue.runs.validation import Validator
+def _fault(error: "ValidationError") -> str:
+    """Where none of several alternatives fits, it says what is wrong with each."""
+    if alternatives := getattr(error.kind, "context", None):
+        return "; or ".join(_fault(faults[0]) for faults in alternatives if faults) or error.message
+    # A message starts with the value, however long, and ends with the rule.
+    return f"{'.'.join(map(str, ['$', *error.instance_path]))}: {error.message[-_QUOTED_CHARS:]}"
 
-    return Validator(schema)
 
-
-async def _instance_of(model: type[BaseModel], text: str) -> BaseModel:
+def _instance_of(model: type[BaseModel], text: str) -> BaseModel:
     _value_of(text)
     try:
         return model.model_validate_json(text)

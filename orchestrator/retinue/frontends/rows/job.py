@@ -39,21 +39,20 @@ def digest(*parts: object) -> str:
 
 def read_schema(given: str) -> dict[str, Any]:
     """`given` is the schema itself, or the path of a file that holds it."""
-    from jsonschema import Draft202012Validator, SchemaError, validators
+    from jsonschema_rs import ValidationError, validator_for
 
     try:
         schema = json.loads(given if given.lstrip().startswith("{") else _read(Path(given)))
         if not isinstance(schema, dict):
             raise UsageError('--output-schema has to be a JSON object, such as {"type": "object", "properties": …}')
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+        validator_for(schema, offline=True)
     except OSError as error:
         raise UsageError(f"can't read the schema {given}: {error.strerror}; give a file, or the JSON itself") from None
+    except ValidationError as error:
+        place = ".".join(map(str, ["$", *error.instance_path]))
+        raise UsageError(f"--output-schema is not a valid JSON Schema: {place}: {error.message}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"--output-schema is not valid JSON: {error}") from None
-    except SchemaError as error:
-        raise UsageError(
-            f"--output-schema is not a valid JSON Schema: {error.message} (at {error.json_path})"
-        ) from None
     return schema
 
 
