@@ -23,6 +23,14 @@ class Question(Record):
     """A JSON Schema of the values that are wanted."""
     url: str | None = None
 
+    def answered(self, given: "Answer | bool | str") -> "Answer":
+        """The answer that a short form stands for."""
+        if isinstance(given, Answer):
+            return given
+        said = given if isinstance(given, str) else ""
+        # Any text at all would otherwise approve a call, "no" included.
+        return Answer(accepted=given is True or (bool(said) and self.kind != "approval"), text=said)
+
 
 class Answer(Record):
     accepted: bool

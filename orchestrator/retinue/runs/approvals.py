@@ -130,13 +130,7 @@ class Approvals:
         answer = Answer(accepted=False, text="No answer came in time.")
         try:
             with task.placement.waiting(), self._clocks.timing():
-                given = await self._callbacks.call(partial(self._ask, question), self._run.id)
-                if isinstance(given, Answer):
-                    answer = given
-                else:
-                    # Any text at all would otherwise approve a call, "no" included.
-                    said = given if isinstance(given, str) else ""
-                    answer = Answer(accepted=given is True or (bool(said) and question.kind != "approval"), text=said)
+                answer = question.answered(await self._callbacks.call(partial(self._ask, question), self._run.id))
         except Exception as error:
             cause = self._run.services.setup.variables.hide_all(repr(error))
             self._run.notify(Notice(level="warning", text=f"`ask` failed, which counts as a no: {cause}"))

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import anyio
 
-from retinue import Answer, Ask, Event, Question, RetinueError, UsageError
+from retinue import Ask, Event, Question, RetinueError, UsageError
 from retinue.errors import innermost
 from retinue.frontends.service.bodies import Cancelling, Outcome, Steering, Submission
 from retinue.frontends.service.wire import NotFoundError, Wire, error_of, path_of
@@ -166,8 +166,5 @@ class RemoteHandle(Generic[T]):
 
     async def _relay(self, ask: Ask, question: Question, scope: anyio.CancelScope) -> None:
         with scope, suppress(NotFoundError):  # somebody else was quicker
-            answer = await ask(question)
-            if not isinstance(answer, Answer):
-                said = answer if isinstance(answer, str) else ""
-                answer = Answer(accepted=answer is True or (bool(said) and question.kind != "approval"), text=said)
+            answer = question.answered(await ask(question))
             await self._wire.call(path_of(question.run_id, "questions", question.id), body=answer.model_dump_json())
