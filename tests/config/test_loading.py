@@ -67,6 +67,7 @@ def test_a_hermes_config_loads_as_it_is(read, saved):
         ("mcp_servers:\n  git: {args: [x]}", ":2: mcp_servers.git: give a `command`"),
         ("mcp_servers:\n  - git", ":1: mcp_servers: should be a mapping"),
         ("model: a\nagent: {}\nmodel: b", ":3: 'model' is also set on line 1"),
+        ("model:\n  extra_body: {seed: 0x_}", ":2: not a valid int; quote it"),
         ("model:\n\tdefault: x", ":2: not valid YAML"),
         ("- a list", ":1: the top level: should be a mapping"),
         ("x: 1\ncustom_toolsets:\n  a: [b]\n  b: [a]", r":[34]: custom_toolsets\..: includes itself"),
@@ -90,7 +91,7 @@ def test_a_hermes_config_loads_as_it_is(read, saved):
         ("approvals:\n  denied: [terminal]", ":2: approvals.denied: .* allow, ask, deny"),
         ("approvals:\n  deny: terminal, write_file", ":2: approvals.deny: write it as a list"),
     ],
-    ids=range(27),
+    ids=range(28),
 )
 def test_a_bad_config_gets_the_file_the_line_and_the_cause(read, text, message):
     with pytest.raises(ConfigError, match=message):

@@ -74,7 +74,10 @@ class Document:
         if node.tag == _NULL:
             return None
         is_typed = not _TYPED.isdisjoint(location) and node.tag.endswith((":int", ":float", ":bool"))
-        return self._loader.construct_object(node) if is_typed else node.value
+        try:
+            return self._loader.construct_object(node) if is_typed else node.value
+        except (ValueError, LookupError):
+            raise ConfigError(f"{self.place(location)}: not a valid {node.tag.split(':')[-1]}; quote it") from None
 
     def _build_mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
         built: dict[str, Any] = {}

@@ -19,5 +19,7 @@ async def test_sessions_are_listed_in_pages_and_other_conversations_stay_out_of_
         assert second.next_cursor is None
         with pytest.raises(RequestError, match="from the start"):
             await methods.list_sessions(cwd=None, cursor="other")
+        with pytest.raises(RequestError, match="NUL"):
+            await methods.list_sessions(cwd="/a\0", cursor=None)
         with pytest.raises(RequestError, match="not found"):
             await methods.load_session(session_id="other", cwd="/", mcp_servers=[], additional_directories=None)

@@ -86,6 +86,8 @@ class Agent:
 
     @_method
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: Any) -> schema.ListSessionsResponse:
+        if "\0" in (cwd or ""):
+            raise UsageError("cwd holds a NUL character; give the folder's path")
         folder = cwd and await anyio.to_thread.run_sync(os.path.realpath, cwd)
         found: dict[str, schema.SessionInfo] = {}
         for run in await self._orchestrator.runs(-1):
