@@ -264,6 +264,10 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
             await self._services.dispatcher.first_joined.wait()
         return len(self._services.dispatcher.peers)
 
+    def check(self, **arguments: Unpack[RunArguments]) -> None:
+        """Raise what `submit` would for these arguments, and start nothing."""
+        self._new_run(arguments)
+
     def model_name(self) -> str:
         """The model that the config resolves to. Raises if it resolves to none."""
         return self._services.models.get([self._setup.config.model]).name

@@ -33,8 +33,6 @@ async def _serve(arguments: Namespace) -> int:
     host, port = arguments.host or settings.host, settings.port if arguments.port is None else arguments.port
     with listening.bind(host, port) as listener:
         async with orchestrator:
-            if not (arguments.model or arguments.provider or arguments.base_url):
-                orchestrator.model_name()  # a config with no model is told now, not at the first run
             token, source = credentials.obtain(orchestrator, arguments.token_file, "RETINUE_TOKEN", "token")
             lines = [f"Serving on {listening.url_of(listener)} with the token in {source}"]
             if join_at:
@@ -44,7 +42,8 @@ async def _serve(arguments: Namespace) -> int:
                 lines.append(
                     f"Workers join at {orchestrator.admit_workers(join_at, secret)} with the secret in {source}"
                 )
-            show("\n".join(lines))
             run_arguments = loop.run_arguments(arguments) | {"front_end": "api"}
+            orchestrator.check(**run_arguments)  # or it would report ready, and refuse every run
+            show("\n".join(lines))
             await serving.serve(orchestrator, run_arguments, listener, token, has_workers=workers != 0, log=complain)
     return exits.COMPLETED

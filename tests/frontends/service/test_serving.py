@@ -66,6 +66,8 @@ def test_it_is_healthy_at_once_and_ready_when_its_servers_have_been_tried(world)
     ("flags", "cause"),
     [
         (["--port", "TAKEN"], "choose another --host or --port"),
+        (["--port", "0", "--provider", "opnai", "-m", "any"], "did you mean 'openai'"),
+        (["--port", "0", "--add-dir", "nowhere"], "nowhere"),
         (["--port", "0", "--token-file", "short.txt"], r"short\.txt has to hold one line of 20"),
         (["--port", "0", "--workers", "0"], "needs --listen"),
         (["--port", "0", "-t", "fiel"], "did you mean 'file'"),
@@ -76,3 +78,16 @@ def test_a_service_that_cannot_work_says_why(world, flags, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = world.cli("serve", *(taken.getsockname()[1] if flag == "TAKEN" else flag for flag in flags))
     assert done.returncode == 2 and re.search(cause, done.stderr)
+
+
+async def test_an_mcp_client_may_come_while_the_sdk_loads_for_a_server(world):
+    world.server("db")
+    halfway = world.folder / "halfway"
+    hook = f"lambda event, of: event == 'import' and of[0] == 'mcp._method' and (open('{halfway}', 'w'), sleep(1))"
+    (world.folder / "sitecustomize.py").write_text(f"import sys\nfrom time import sleep\nsys.addaudithook({hook})")
+    world.environment["PYTHONPATH"] = str(world.folder)
+    service = Service(world, ready=False)
+    await until(halfway.exists)
+    async with service.mcp_client() as client:
+        assert (await client.list_tools()).tools
+    assert service.stop() == 0

@@ -25,7 +25,9 @@ class McpEndpoint:
         await sessions(scope, receive, send)
 
     async def _keep_sessions(self, *, task_status: TaskStatus[ASGIApp]) -> None:
-        await anyio.to_thread.run_sync(import_module, "retinue.frontends.mcp")
+        # Another thread may be loading the SDK for a server. Starting from a part of it would deadlock with that.
+        for module in ("mcp", "retinue.frontends.mcp"):
+            await anyio.to_thread.run_sync(import_module, module)
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
         from retinue.frontends.mcp import build_server
