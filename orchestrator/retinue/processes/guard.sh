@@ -2,7 +2,7 @@
 # It is a shell script because it has to cost next to no memory and no start-up time.
 #
 # $1 is the orchestrator's mark and $2 its private folder. Standard input carries "watch GROUP" and
-# "end GROUP NUMBER", and it closes when the orchestrator exits, however that happens.
+# "end GROUP [NUMBER]", and it closes when the orchestrator exits, however that happens.
 trap '' INT HUP TERM
 groups=' '
 
@@ -20,7 +20,7 @@ while read -r verb group number; do
         groups="$groups$group "
     else
         groups="${groups%% "$group" *} ${groups#* "$group" }"
-        sweep "$1\\.$number\$"
+        [ -z "$number" ] || sweep "$1\\.$number\$"
     fi
 done
 

@@ -36,6 +36,8 @@ class Launcher:
 
     def __init__(self, *, head_start: bool = False) -> None:
         self.secret = os.urandom(32).hex()
+        self.is_closing = False
+        """Its orchestrator is ending everything. Escapees are then looked for once, at its exit."""
         self._mark = os.urandom(8).hex()
         self._numbers = count(1)
         self._number_of: dict[int, int] = {}
@@ -90,7 +92,8 @@ class Launcher:
 
     def release(self, pid: int) -> None:
         """The process has ended. The guard forgets its group and ends whatever escaped from it."""
-        self._tell_guard(f"end {pid} {self._number_of.pop(pid)}")
+        number = self._number_of.pop(pid)
+        self._tell_guard(f"end {pid}" if self.is_closing else f"end {pid} {number}")
 
     def start_worker(self) -> tuple[str, subprocess.Popen[bytes]]:
         if early := self._early:

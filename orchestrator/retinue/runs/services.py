@@ -89,6 +89,7 @@ async def open_services(
                     with anyio.move_on_after(CANCEL_SECONDS, shield=True):
                         for run in [run for run in services.runs.values() if run.ending]:
                             await run.done.wait()
+                    launcher.is_closing = True
                 runs.cancel()
             group.cancel()
 
