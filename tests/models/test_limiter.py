@@ -126,3 +126,11 @@ def test_a_provider_that_only_refuses_is_given_up_after_minutes_and_later_forgiv
     given_up_at, is_still_exhausted = simulate(scene)
     assert 65 < given_up_at < 300
     assert not is_still_exhausted
+
+
+async def test_a_task_that_is_already_cancelled_gets_no_permit():
+    permits = []
+    with anyio.CancelScope() as scope:
+        scope.cancel()
+        permits.append(await Limiter().acquire())
+    assert not permits

@@ -7,6 +7,7 @@ from collections import deque
 from typing import NamedTuple
 
 import anyio
+import anyio.lowlevel
 
 # A wide fan-out opens up over a fraction of a second, so that a provider's first refusals arrive before all is sent.
 _FIRST_WINDOW = 32
@@ -38,7 +39,7 @@ class Limiter:
         self._in_flight = 0
         self._round = 0
         self._width_at_refusal = 0
-        self._open_at = self._next_at = self._cautious_until = 0.0
+        self._open_at = self._next_at = self._cautious_until = self._widened_at = 0.0
         self._answered_at: deque[float] = deque(maxlen=1000)
         # Every turn passes through here, and this takes a fraction of the time of anyio's.
         self._turnstile = asyncio.Lock()
@@ -55,15 +56,18 @@ class Limiter:
         self._least_gap = max(self._least_gap, 60 / per_minute if per_minute else 0)
 
     async def acquire(self) -> Permit:
+        await anyio.lowlevel.checkpoint_if_cancelled()  # a free lock would let a cancelled task pay for a request
+        clock = asyncio.get_running_loop().time
+        came = clock()
         async with self._turnstile:
             while True:
-                now = anyio.current_time()
+                now = clock()
                 if (opens := max(self._open_at, self._next_at)) > now:
                     await anyio.sleep_until(opens)
                 elif self._in_flight < min(self._window, self._most):
                     break
                 else:
-                    await self._room()
+                    await self._room(came)
             if not self._in_flight and now > self._open_at + _FORGIVEN_AFTER:
                 self._fruitless_rounds = 0
             self._trial_ends = min(self._trial_ends, now + _TRIAL_SECONDS)
@@ -71,14 +75,15 @@ class Limiter:
             self._next_at = now + max(self._gap, self._least_gap)
             return Permit(self._round)
 
-    async def _room(self) -> None:
+    async def _room(self, came: float) -> None:
+        """The window widens for as long as anybody has been waiting, however busy the event loop was."""
         self._released = anyio.Event()
         unrefused = self._round == 0 and self._window < self._most
-        began = anyio.current_time()
         with anyio.move_on_after(_WIDENING_SECONDS if unrefused else None):
             await self._released.wait()
         if unrefused and self._round == 0 and (now := anyio.current_time()) >= self._trial_ends:
-            self._window += (now - began) * _WIDENING_PER_SECOND
+            self._window += (now - max(came, self._trial_ends, self._widened_at)) * _WIDENING_PER_SECOND
+            self._widened_at = now
 
     def release(self) -> None:
         self._in_flight -= 1
@@ -87,7 +92,7 @@ class Limiter:
     def answered(self) -> None:
         now = anyio.current_time()
         self._fruitless_rounds = 0
-        self._trial_ends = 0
+        self._trial_ends = min(self._trial_ends, now)
         self._answered_at.append(now)
         if now >= self._cautious_until:
             # Widen only a window that is in use, or it would be wide open by the time it matters.
