@@ -142,6 +142,8 @@ class Approvals:
 
 def _restricts(globs: tuple[str, ...], tool: Tool, arguments: dict[str, Any]) -> str | None:
     """As in Hermes, a glob also matches a shell command, in any letter case. Each part of a chain counts."""
+    if not globs:
+        return None
     command = " ".join(_command(tool, arguments).lower().replace("\n", ";").split())
     parts = [command, *(part.strip() for part in _SHELL_SYNTAX.split(command))] if command else []
     return next((g for g in globs if _names(g, tool) or any(fnmatchcase(part, g.lower()) for part in parts)), None)

@@ -1,12 +1,11 @@
 """A run's one stream of events: into the journal, and out to whoever follows it."""
 
+import asyncio
 import logging
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
-
-import anyio
 
 from retinue.events import LIVE_ONLY, Event
 from retinue.journal.store import Journal
@@ -19,7 +18,7 @@ class _Follower:
     text: bool
     backlog: deque[Event] = field(default_factory=deque)
     behind: bool = False
-    arrival: anyio.Event = field(default_factory=anyio.Event)
+    arrival: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Feed:
@@ -72,7 +71,7 @@ class Feed:
                         after = event.seq
                         yield event
                 elif not follower.backlog:
-                    follower.arrival = anyio.Event()
+                    follower.arrival.clear()
                     await follower.arrival.wait()
                 elif not (event := follower.backlog.popleft()).seq or event.seq > after:
                     after = event.seq or after

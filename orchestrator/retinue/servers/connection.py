@@ -123,7 +123,7 @@ class Connection:
     async def call(
         self, tool: ListedTool, arguments: dict[str, Any], caller: Caller, clock: anyio.CancelScope
     ) -> Output:
-        if anyio.current_time() < self._calls_from:
+        if self._calls_from and anyio.current_time() < self._calls_from:
             await anyio.sleep_until(self._calls_from)
         try:
             with self._elicitations.during(caller, clock):

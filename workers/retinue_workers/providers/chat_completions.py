@@ -1,6 +1,7 @@
 """OpenAI Chat Completions, as OpenAI and the many servers that copy it speak it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -107,21 +108,30 @@ class ChatCompletions(Exchange):
             if finish in _BROKEN_OFF:
                 raise failures.from_event(choice.get("error") or finish)
             self._stop, self.complete = _STOPS.get(finish.partition(":")[0].lower(), self._stop), True
-        delta = choice.get("delta") or {}
-        for piece in delta.get("tool_calls") or ():
-            self._add_to_call(piece)
-        for name in _REASONING_TEXTS:
-            if isinstance(delta.get(name), str):
-                self._reasoning.setdefault(name, []).append(delta[name])
-        for detail in delta.get("reasoning_details") or ():
-            self._add_detail(detail)
-        if delta.get("refusal"):
-            self._stop = "refused"
-        text: str | list[Json] = delta.get("content") or delta.get("refusal") or ""
-        if isinstance(text, list):  # Mistral's reasoning models send their thinking as parts of the content
-            text = "".join(part["text"] for part in text if part["type"] == "text")
-        self._text.append(text)
-        return text if self.complete or any(value for key, value in delta.items() if key != "role") else None
+        text = "" if self.complete else None
+        for key, value in (choice.get("delta") or {}).items():
+            if key in _REASONING_TEXTS and isinstance(value, str):
+                self._reasoning.setdefault(key, []).append(value)
+            if value and key != "role":
+                text = (text or "") + self._take(key, value)
+        return text
+
+    def _take(self, key: str, value: Any) -> str:
+        """Returns what this field of a delta adds to the answer."""
+        match key:
+            case "tool_calls":
+                for piece in value:
+                    self._add_to_call(piece)
+            case "content" | "refusal":
+                self._stop = "refused" if key == "refusal" else self._stop
+                # Mistral's reasoning models send their thinking as parts of the content.
+                text = value if isinstance(value, str) else "".join(p["text"] for p in value if p["type"] == "text")
+                self._text.append(text)
+                return text
+            case "reasoning_details":
+                for detail in value:
+                    self._add_detail(detail)
+        return ""
 
     def _add_to_call(self, piece: Json) -> None:
         """Servers omit or reuse both index and id, so a call starts at a new index, a new id or a second name."""

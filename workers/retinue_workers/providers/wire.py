@@ -45,7 +45,7 @@ NO_TOOLS = Tools(ToolList.model_construct(digest="", tools=()))
 
 
 class Encoded:
-    """The start of a history as the last request had it, so that a turn encodes only what is new."""
+    """The start of the last request, so that a turn encodes only what is new. It holds for one model and tool list."""
 
     entries = 0
     json = memoryview(b"")
@@ -104,22 +104,25 @@ class Exchange(ABC):
         return {"authorization": f"Bearer {self.endpoint.api_key}"} if self.endpoint.api_key else {}
 
     def body(self) -> bytes:
-        # A null in `extra_body` takes out a field that a gateway rejects.
-        fields = {key: value for key, value in (self.fields() | self.endpoint.extra_body).items() if value is not None}
         history, known = self.request.history, self.request.encoded or Encoded()
-        tools = self._tools()
-        # A task may have no tools, and a request for a summary never has.
-        for key in ("tools",) if tools else ("tools", *_NEED_TOOLS):
-            fields.pop(key, None)
-        head = b'{"tools":%b,' % tools if tools else b"{"
-        head += to_json(fields | {self.history_key: []})[1:-2]
+        start = known.json or self._head()
         # What follows the last reply with calls can still grow.
         settled = next((at for at in range(len(history) - 1, known.entries, -1) if _has_calls(history[at])), 0)
         new = to_json(self.messages(known.entries, settled))[1:-1] + b"," if settled else b""
         known.entries = settled or known.entries
-        body = b"".join([head, known.json, new, to_json(self.messages(known.entries, len(history)))[1:], b"}"])
-        known.json = memoryview(body)[len(head) :][: len(known.json) + len(new)]
+        body = b"".join([start, new, to_json(self.messages(known.entries, len(history)))[1:], b"}"])
+        known.json = memoryview(body)[: len(start) + len(new)]
         return body
+
+    def _head(self) -> bytes:
+        """The body up to its first message."""
+        # A null in `extra_body` takes out a field that a gateway rejects.
+        fields = {key: value for key, value in (self.fields() | self.endpoint.extra_body).items() if value is not None}
+        tools = self._tools()
+        # A task may have no tools, and a request for a summary never has.
+        for key in ("tools",) if tools else ("tools", *_NEED_TOOLS):
+            fields.pop(key, None)
+        return (b'{"tools":%b,' % tools if tools else b"{") + to_json(fields | {self.history_key: []})[1:-2]
 
     def _tools(self) -> bytes:
         """Those in `extra_body`, such as a provider's own search, come after the task's."""
