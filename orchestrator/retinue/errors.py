@@ -32,3 +32,13 @@ def innermost(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+def for_the_caller(error: Exception) -> RetinueError:
+    """What awaiting a run raises, if this is what ended it."""
+    cause = innermost(error)
+    if isinstance(cause, RetinueError):
+        return cause
+    wrapped = RetinueError(f"the run failed: {cause!r}")
+    wrapped.__cause__ = cause
+    return wrapped

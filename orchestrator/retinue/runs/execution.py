@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import anyio
 
 from retinue import events
-from retinue.errors import RetinueError, innermost
+from retinue.errors import RetinueError, for_the_caller
 from retinue.journal.replay import Past
 from retinue.runs.endings import Ending
 from retinue.runs.preparation import prepare
@@ -34,7 +34,7 @@ class Execution:
             run.feed.emit(events.RunFinished(status=status, usage=run.budget.usage, degraded=run.degraded))
             await run.services.journal.flush(run.id)
         except Exception as error:
-            run.error = _for_the_caller(error)
+            run.error = for_the_caller(error)
         except BaseException:
             run.error = RetinueError(f"the orchestrator was closed before the run {run.id} ended; it can be resumed")
             raise
@@ -55,7 +55,7 @@ class Execution:
                         await self._window.acquire()
             except Exception as error:
                 # The tasks that the caller's source gave before it broke still finish, and are delivered.
-                broken = _for_the_caller(error)
+                broken = for_the_caller(error)
         if broken:
             self._status, run.error = "failed", run.error or broken
 
@@ -73,7 +73,7 @@ class Execution:
             if not run.error:  # a run that could not start only raises
                 await self._deliver(result.model_copy(update={"notices": tuple(run.notices), "degraded": run.degraded}))
         except Exception as error:
-            run.error = run.error or _for_the_caller(error)
+            run.error = run.error or for_the_caller(error)
             run.stop(Ending("failed", "the caller could take no more results"))
         self._window.release()
 
@@ -84,12 +84,3 @@ async def _prepare_and_time(run: Run) -> None:
         await prepare(run)
         await anyio.sleep_forever()
     run.stop(Ending("over_budget", f"the run reached its budget of {seconds:g} s; raise budget.max_seconds"))
-
-
-def _for_the_caller(error: Exception) -> RetinueError:
-    cause = innermost(error)
-    if isinstance(cause, RetinueError):
-        return cause
-    wrapped = RetinueError(f"the run failed: {cause!r}")
-    wrapped.__cause__ = cause
-    return wrapped

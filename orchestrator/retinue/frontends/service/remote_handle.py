@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import anyio
 
 from retinue import Ask, Event, Question, RetinueError, UsageError
-from retinue.errors import innermost
+from retinue.errors import for_the_caller
 from retinue.frontends.service.bodies import Cancelling, Outcome, Steering, Submission
 from retinue.frontends.service.wire import NotFoundError, Wire, error_of, path_of
 
@@ -85,8 +85,7 @@ class RemoteHandle(Generic[T]):
         try:
             self._outcome.append(await work())
         except Exception as error:
-            cause = innermost(error)
-            self._error = cause if isinstance(cause, RetinueError) else RetinueError(f"the run failed: {cause!r}")
+            self._error = for_the_caller(error)
         except BaseException:
             self._error = RetinueError(f"the client was closed before the run {self.id} ended")
             raise
