@@ -148,12 +148,8 @@ async def map_():
     return "\n".join(lines)
 
 
-def _never_answer(model):
-    model.on("", pause(600) + say("late"))
-
-
 def _get_stuck(model):
-    model.on("streaming", pause(600) + say("late"))
+    model.on("", pause(600) + say("late"))
     model.on("in an MCP call", calling("mcp__slow__echo", wait=600))
     model.on("in a command", calling("terminal", command="sleep 600"))
 
@@ -177,7 +173,7 @@ async def cancel():
 
 async def recovery():
     work, times = Workload(children=16), []
-    with stage(work, _never_answer) as world:
+    with stage(work, _get_stuck) as world:
         async with world.orchestrator(workers=1) as orchestrator:
             starts = []
             orchestrator.listen(lambda event: event.type == "attempt_started" and starts.append(event.at))

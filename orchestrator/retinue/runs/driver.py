@@ -110,11 +110,10 @@ class Driver:
             self.judge.begun = ""
         else:
             verdict = self.judge.verdict(reply, task.view.callable)
-            if not isinstance(verdict, Accepted):
-                task.messages.append(verdict)
-            elif not task.messages:  # one may have come while the answer was checked
+            if isinstance(verdict, Accepted):
                 self.answer = verdict
                 raise Ending("completed")
+            task.messages.append(verdict)
 
     async def take_prompts(self) -> list[Prompt]:
         """What the task is to hear before its next turn: results of background children, and messages."""
