@@ -207,6 +207,10 @@ class Orchestrator(anyio.AsyncContextManagerMixin):
         handle = self.handle(run_id) if follow else None
         return handle.events(after=after, text=text) if handle else self._services.journal.events(run_id, after=after)
 
+    async def commit(self) -> None:
+        """Wait until the journal has every event so far, so that what you then tell others of outlasts a crash."""
+        await self._services.journal.flush()
+
     async def results(self, run_id: str) -> list[Result]:
         """From the journal: the results of a run's top-level tasks that have finished."""
         past = await read_run(self._services.journal, run_id)

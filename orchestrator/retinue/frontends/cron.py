@@ -153,4 +153,4 @@ class Job:
                 if run.status == "running":
                     raise UsageError(f"the job '{self._name}' is running already, as {run.id}; wait for it, or stop it")
             yield await self._last_run()
-            await self._orchestrator.runs(0)  # reading the journal commits the new run
+            await self._orchestrator.commit()

@@ -21,7 +21,7 @@ class Delegation:
         tasks = request.as_tasks()
         handle = self._orchestrator.submit_all(tasks, **self._arguments)
         if request.background:
-            await self._commit()
+            await self._orchestrator.commit()
             return {"run_id": handle.id, "status": "running", "task_ids": [str(n + 1) for n in range(len(tasks))]}
         try:
             return await self._follow(Progress(handle.id), handle.id, handle)
@@ -47,7 +47,7 @@ class Delegation:
         if (handle := self._orchestrator.handle(request.run_id)) is None:
             raise UsageError(f"the run {request.run_id} is not going on here; delegate a new task")
         handle.steer(request.message, request.task_id)
-        await self._commit()
+        await self._orchestrator.commit()
         return {"note": "It gets the message before its next turn."}
 
     async def cancel(self, request: requests.Cancel) -> dict[str, Any]:
@@ -99,10 +99,6 @@ class Delegation:
         run = await self._find(run_id)
         digest = progress.digest(run.status, await self._orchestrator.results(run_id))
         return digest | ({"degraded": True} if run.degraded else {})
-
-    async def _commit(self) -> None:
-        """What the caller is told of has to outlast a crash. Reading the journal commits all that came before."""
-        await self._orchestrator.runs(0)
 
     async def _find(self, run_id: str) -> RunSummary:
         """Only by its whole id, and only a run that came this way: the rest of the journal is not the caller's."""

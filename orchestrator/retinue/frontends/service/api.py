@@ -99,7 +99,7 @@ async def events(
 async def steer(run: Found, steering: Steering, runs: Served) -> None:
     """Have a task read a message before its next turn."""
     _going(run, runs).steer(steering.message, steering.task_id)
-    await runs.commit()
+    await runs.orchestrator.commit()
 
 
 @router.post("/runs/{run_id}/cancel", status_code=204)
@@ -109,7 +109,7 @@ async def cancel(run: Found, runs: Served, cancelling: Cancelling | None = None)
     if runs.orchestrator.handle(run.id) or (await runs.find(run.id)).status in ("running", "interrupted"):
         handle = _going(run, runs)
         handle.cancel(task_id)
-        await runs.commit()
+        await runs.orchestrator.commit()
         # So that a caller who looks next finds the run ended.
         with anyio.move_on_after(_SETTLE_SECONDS if task_id is None else 0):
             await handle.wait()

@@ -140,9 +140,6 @@ class Runs:
     async def tools(self) -> Report:
         return await self.orchestrator.tools(self.arguments.get("toolsets"), block=self.arguments.get("block", ()))
 
-    async def commit(self) -> None:
-        await self.orchestrator.runs(0)  # reading the journal commits all that came before
-
     async def events(
         self, run_id: str, after: int, text: bool, types: list[str], *, follow: bool
     ) -> AsyncGenerator[Event]:
@@ -152,7 +149,7 @@ class Runs:
             if not types or event.type in types:
                 if event.seq and event.at >= committed:
                     committed = time.time()
-                    await self.commit()
+                    await self.orchestrator.commit()
                 yield event
 
 
